@@ -50,7 +50,7 @@ def infer_schema(
 def encode_columns(columns: Columns, count: int, schema: Schema) -> np.ndarray:
     """(count, L) float32 rows. Attributes and values that only one side has are unknown."""
     rows = np.full((count, schema.width), np.nan, np.float32)
-    for attribute, place in zip(schema.attributes, schema.slices.values(), strict=True):
+    for attribute, place in schema.places():
         cells = columns.get(name_key(attribute.name), [""] * count)
         index = {text: i for i, text in enumerate(dict.fromkeys(cells))}
         entries = np.full((len(index), attribute.width), np.nan, np.float32)

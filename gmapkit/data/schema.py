@@ -15,6 +15,7 @@ from gmapkit.errors import InputError
 # How far outside its training range a number may lie, as a share of that range.
 EXTRAPOLATION = 0.25
 MAX_WEIGHT = 10
+RESTING_NAMES = ("neutral", "rest", "none")
 
 
 def name_key(name: object) -> str:
@@ -41,6 +42,12 @@ class Categorical:
     @property
     def width(self) -> int:
         return len(self.values)
+
+    @property
+    def resting_value(self) -> str | None:
+        """The value whose name says that the face is at rest, if there is one."""
+        by_key = {name_key(value): value for value in self.values}
+        return next((by_key[name] for name in RESTING_NAMES if name in by_key), None)
 
     def index(self, value: object) -> int:
         """The position of `value`, in any letter case."""
@@ -149,10 +156,28 @@ class Schema:
     def asymmetric_entries(self) -> np.ndarray:
         """(L,) bool: the entries that stand for asymmetric values."""
         marked = np.zeros(self.width, bool)
-        for attribute, place in zip(self.attributes, self.slices.values(), strict=True):
+        for attribute, place in self.places():
             if isinstance(attribute, Categorical):
                 marked[place] = [value in attribute.asymmetric for value in attribute.values]
         return marked
+
+    @property
+    def resting_entries(self) -> list[int]:
+        """The entries of a label row that stand for a face at rest."""
+        return [
+            place.start + attribute.index(attribute.resting_value)
+            for attribute, place in self.places()
+            if isinstance(attribute, Categorical) and attribute.resting_value
+        ]
+
+    def places(self) -> list[tuple[Attribute, slice]]:
+        """Each attribute, with where it lies in a label row."""
+        return list(zip(self.attributes, self.slices.values(), strict=True))
+
+    def changed(self, source: np.ndarray, target: np.ndarray) -> list[Attribute]:
+        """The attributes that two label rows both know, and differ in."""
+        differs = np.abs(target - source) > 0
+        return [attribute for attribute, place in self.places() if differs[place].any()]
 
     def attribute(self, name: str) -> Attribute:
         """The attribute of that name, in any letter case."""

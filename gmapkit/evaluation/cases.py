@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gmapkit.data.sample import rows_by_subject, starting_rows, true_edits
 from gmapkit.data.schema import Attribute, Categorical, Schema
 
 NO_TRUTH = -1
-RESTING_VALUE = "neutral"
 _EDITS_WITHOUT_TRUTH = 200
 
 
@@ -25,48 +25,23 @@ class Case(NamedTuple):
 def choose_cases(
     schema: Schema, labels: np.ndarray, subjects: np.ndarray, rows: np.ndarray
 ) -> list[Case]:
-    """Edit each subject's first neutral mesh, or else its first, into each of its other meshes.
+    """Edit each subject's first mesh at rest, or else its first, into each of its other meshes.
 
     An attribute that no subject's meshes differ in is edited too, without a true answer.
     """
-    resting, meshes = resting_entries(schema), rows_by_subject(subjects, rows)
-    starts = [int(own[(labels[own][:, resting] == 1).sum(axis=1).argmax()]) for own in meshes]
-
     cases = []
-    for start, own in zip(starts, meshes, strict=True):
-        for row in own.tolist():
-            source, target = labels[start], labels[row]
-            changed = changed_attributes(schema, source, target)
-            if changed and np.array_equal(np.isnan(source), np.isnan(target)):
-                name = " + ".join(attribute.name for attribute in changed)
-                label = _label(schema, changed[0], source, target) if len(changed) == 1 else name
-                cases.append(Case(name, label, start, target, row))
+    for start, row in true_edits(schema, labels, subjects, rows).tolist():
+        source, target = labels[start], labels[row]
+        changed = schema.changed(source, target)
+        name = " + ".join(attribute.name for attribute in changed)
+        label = _label(schema, changed[0], source, target) if len(changed) == 1 else name
+        cases.append(Case(name, label, start, target, row))
+    starts = starting_rows(schema, labels, rows_by_subject(subjects, rows))
     answered = {case.attribute for case in cases}
     for attribute in schema.attributes:
         if attribute.name not in answered:
             cases += _cases_without_truth(schema, attribute, labels, starts)
     return cases
-
-
-def resting_entries(schema: Schema) -> list[int]:
-    """The entries of a label row that stand for a neutral face."""
-    return [
-        schema.slices[attribute.name].start + attribute.values.index(RESTING_VALUE)
-        for attribute in schema.attributes
-        if isinstance(attribute, Categorical) and RESTING_VALUE in attribute.values
-    ]
-
-
-def rows_by_subject(subjects: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
-    ordered = rows[np.argsort(subjects[rows], kind="stable")]
-    return np.split(ordered, np.flatnonzero(np.diff(subjects[ordered])) + 1)
-
-
-def changed_attributes(schema: Schema, source: np.ndarray, target: np.ndarray) -> list[Attribute]:
-    """Those that both rows know, and that differ."""
-    differs = np.abs(target - source) > 0
-    places = zip(schema.attributes, schema.slices.values(), strict=True)
-    return [attribute for attribute, place in places if differs[place].any()]
 
 
 def _cases_without_truth(

@@ -7,18 +7,19 @@ import numpy as np
 import torch
 
 from gmapkit.atomic import atomic_path
+from gmapkit.data.sample import Sample
 from gmapkit.data.schema import Categorical, Schema
-from gmapkit.evaluation.baselines import Method
-from gmapkit.evaluation.faces import Faces, Sample
+from gmapkit.evaluation.faces import Faces
 from gmapkit.evaluation.report import METHODS, Report
+from gmapkit.models.baselines import Method
 from gmapkit.models.model import Model
 from gmapkit.pictures.heat import heat_colours
 from gmapkit.pictures.render import render
 from gmapkit.pictures.sheet import contact_sheet, save_picture
 from gmapkit.progress import Progress
 
-_MOST_COLUMNS = 8
-_MOST_PANELS = 6
+_MAX_COLUMNS = 8
+_MAX_PANELS = 6
 _POINTS = 600
 
 
@@ -26,19 +27,24 @@ def draw_figures(
     report: Report,
     model: Model,
     edit: Method,
-    sample: Sample,
+    faces: Faces,
+    rows: np.ndarray,
     heat_file: Path,
     tsne_file: Path,
     progress: Progress,
 ) -> None:
     """Write both pictures. Where one cannot be drawn, the report's notes say why."""
     if report.summed_errors:
-        save_picture(error_maps(report, sample.faces), heat_file)
+        save_picture(error_maps(report, faces), heat_file)
     else:
         heat_file.unlink(missing_ok=True)
         report.facts["notes"].append("no heat maps: the data holds no true results")
     if find_spec("sklearn"):
-        _plot_clusters(model.schema, *_generated_features(model, edit, sample, progress), tsne_file)
+        _plot_clusters(
+            model.schema,
+            *_generated_features(model, edit, Sample(faces, rows), progress),
+            tsne_file,
+        )
     else:
         tsne_file.unlink(missing_ok=True)
         report.facts["notes"].append("no t-SNE plot: it needs `pip install scikit-learn`")
@@ -54,7 +60,7 @@ def error_maps(report: Report, faces: Faces) -> np.ndarray:
     cells = [
         (column, [key for key in keys if key[: len(column)] == column and key[2] == method])
         for method in methods
-        for column in columns[:_MOST_COLUMNS]
+        for column in columns[:_MAX_COLUMNS]
     ]
     errors = [report.mean_errors(own) if own else None for _, own in cells]
     edited = [key for key in keys if key[2] != "unchanged"]
@@ -109,7 +115,7 @@ def _plot_clusters(schema: Schema, features: np.ndarray, labels: np.ndarray, fil
 
     standardized = (features - features.mean(axis=0)) / features.std(axis=0).clip(1e-12)
     points = TSNE(max_iter=500, init="random", random_state=0).fit_transform(standardized)
-    attributes = schema.attributes[:_MOST_PANELS]
+    attributes = schema.attributes[:_MAX_PANELS]
     # Names are the user's text, and a dollar sign in one is no formula.
     with rc_context({"text.parse_math": False}), atomic_path(file) as partial:
         figure = Figure((6 * len(attributes), 4.8), layout="constrained")

@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from gmapkit.data.sample import Sample, sketch
 from gmapkit.data.schema import Attribute, Categorical, Schema
-from gmapkit.evaluation.baselines import LinearRegression
-from gmapkit.evaluation.faces import Sample, sketch
+from gmapkit.models.baselines import LinearRegression
+from gmapkit.regression import principal_components
 
 SHAPE_COMPONENTS, IDENTITY_COMPONENTS = 200, 20
 # Candidates for the RMS millimetres of noise that the classifier is made to tolerate along each
@@ -36,7 +37,7 @@ class Judge:
         features = (sketches @ self._components).astype(np.float64)
 
         self._predictors = {}
-        for attribute, place in zip(schema.attributes, schema.slices.values(), strict=True):
+        for attribute, place in schema.places():
             known = ~np.isnan(labels[:, place.start])
             if known.any():
                 self._predictors[attribute.name] = _cross_validated(
@@ -63,11 +64,7 @@ class Judge:
 
 
 def _principal_axes(centred: np.ndarray, count: int) -> np.ndarray:
-    count = min(count, *centred.shape)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
-        spare = min(count + 10, *centred.shape)
-        return torch.svd_lowrank(torch.from_numpy(centred), spare)[2][:, :count].numpy()
+    return principal_components(torch.from_numpy(centred), count)[1].numpy().T
 
 
 def _cross_validated(

@@ -11,14 +11,16 @@ import torch
 
 from gmapkit.atomic import PathLike, atomic_path
 from gmapkit.data.dataset import open_dataset
+from gmapkit.data.sample import Sample, some_subjects
 from gmapkit.data.schema import Categorical, Schema
 from gmapkit.errors import InputError
-from gmapkit.evaluation import baselines, metrics
+from gmapkit.evaluation import metrics
 from gmapkit.evaluation.cases import NO_TRUTH, Case, choose_cases
-from gmapkit.evaluation.faces import Faces, Sample, some_subjects
+from gmapkit.evaluation.faces import Faces
 from gmapkit.evaluation.judge import Judge
 from gmapkit.evaluation.report import Report
 from gmapkit.mesh.normals import vertex_normals
+from gmapkit.models import baselines
 from gmapkit.models.model import Model
 from gmapkit.outputs import OutputGuard
 from gmapkit.progress import Progress, silent
@@ -110,7 +112,7 @@ def evaluate(
         from gmapkit.evaluation.figures import draw_figures
 
         heat_file, tsne_file = (Path(out, name) for name in OUTPUTS[1:])
-        draw_figures(report, model, edit, Sample(faces, rows), heat_file, tsne_file, progress)
+        draw_figures(report, model, edit, faces, rows, heat_file, tsne_file, progress)
         with atomic_path(Path(out, OUTPUTS[0])) as partial:
             partial.write_text(json.dumps(report.to_json(), indent=1) + "\n")
     return report

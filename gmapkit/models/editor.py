@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from torch import Tensor, nn
 
@@ -18,12 +18,28 @@ if TYPE_CHECKING:
 
 MAX_WIDTH = 256
 _WIDTHS = range(1, MAX_WIDTH + 1)
-_SIZES = {"width": _WIDTHS, "critic_width": _WIDTHS, "components": range(4097)}
+_SIZES = {
+    "width": _WIDTHS,
+    "critic_width": _WIDTHS,
+    "components": range(4097),
+    "variations": range(257),
+}
 # A file names its editor by one of these keys, never by an import path.
 _CLASSES = {
     "paper": ("gmapkit.models.paper.editor", "PaperEditor"),
     "residual": ("gmapkit.models.residual.editor", "ResidualEditor"),
 }
+
+
+class Belief(NamedTuple):
+    """What faces appear to be. Both parts are (B, L)."""
+
+    labels: Tensor
+    certainty: Tensor
+    """The probability of each categorical value, and the standard error of each number.
+
+    NaN where the editor cannot say.
+    """
 
 
 class Editor(nn.Module, ABC):
@@ -51,6 +67,11 @@ class Editor(nn.Module, ABC):
     @abstractmethod
     def estimate(self, x: Tensor) -> Tensor:
         """The labels that the faces appear to have: (B, L)."""
+
+    def believe(self, x: Tensor) -> Belief:
+        """`estimate`, with how sure it is."""
+        labels = self.estimate(x)
+        return Belief(labels, labels * float("nan"))
 
     @abstractmethod
     def features(self, x: Tensor) -> Tensor:

@@ -15,9 +15,10 @@ from gmapkit.maps.geometric_map import GeometricMap
 from gmapkit.mesh.mesh import Mesh
 from gmapkit.models.editor import restore_editor
 from gmapkit.models.host import Host
+from gmapkit.models.migration import migrate_model
 from gmapkit.models.model import Model
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_TEMPLATE_MM = 1e12
 NAME_IN_RUN = "model.safetensors"
 BUNDLED_MODEL = Path(__file__).parents[1] / "assets" / "model.safetensors"
@@ -32,8 +33,10 @@ def load_model(path: PathLike | None = None) -> Model:
     path = BUNDLED_MODEL if path is None else Path(path)
     if path.is_dir():
         path = path / NAME_IN_RUN
-    tensors, settings, _ = load_archive(path, "model", FORMAT_VERSION)
+    tensors, settings, version = load_archive(path, "model", FORMAT_VERSION)
     with parts_must_fit(path):
+        if version == 1:
+            tensors, settings = migrate_model(tensors, settings)
         model = model_from_arrays(tensors, settings)
     model.editor.eval().requires_grad_(False)
     model.path = path.absolute()
@@ -55,8 +58,6 @@ def model_to_arrays(model: Model) -> tuple[dict[str, Tensor], dict[str, Any]]:
         "schema": model.schema.to_json(),
         "provenance": model.provenance,
     }
-    if len(model.training_digests):
-        tensors["training_digests"] = torch.tensor(model.training_digests)
     if model.stable_weights is not None:
         tensors["template/stable_weights"] = torch.tensor(model.stable_weights)
     if model.host is not None:

@@ -25,7 +25,8 @@ class Examples:
         gmap, schema: the map (on the device) and the attributes.
         template: the mean mesh, all V vertices, in the face frame.
         labels: (M, L) float32 on the device, NaN where an attribute is unknown.
-        subjects: (M,) ints. In an unpaired run each mesh is its own subject.
+        people: (M,) ints, which say whose face each is.
+        subjects: the same, except that in an unpaired run each mesh is its own subject.
         training, validation: sorted rows of different people. `validation` may be empty.
     """
 
@@ -47,6 +48,7 @@ class Examples:
         self.gmap = gmap.to(device)
         self.schema = dataset.schema
         self.labels = torch.tensor(dataset.labels, dtype=torch.float32, device=device)
+        self.people = dataset.subjects
         self.subjects = np.arange(len(self.labels)) if settings.unpaired else dataset.subjects
         held_out = hold_out(
             dataset.subjects, dataset.labels, settings.validation_share, settings.seed

@@ -14,6 +14,8 @@ from gmapkit.training.examples import Examples
 from gmapkit.training.settings import Settings
 from gmapkit.training.world import World
 
+HELD_OUT = "held out"
+
 
 @dataclass(frozen=True)
 class Step:
@@ -48,6 +50,8 @@ class Recipe(ABC):
         self.examples = examples
         self.settings = settings
         self.world = world
+        self.findings: dict[str, str] = {}
+        """What `fit` found out, for the model's provenance. A run ends by printing `HELD_OUT`."""
 
     @abstractmethod
     def fit(self, progress: Progress) -> Editor:

@@ -26,7 +26,7 @@ from gmapkit.training.examples import Examples
 from gmapkit.training.folder import RunFolder
 from gmapkit.training.loop import Loop
 from gmapkit.training.process import explaining_full_memory, seed_torch, tuned_for_training
-from gmapkit.training.recipe import Recipe
+from gmapkit.training.recipe import HELD_OUT, Recipe
 from gmapkit.training.settings import Settings
 from gmapkit.training.world import World, join_world
 
@@ -145,6 +145,8 @@ def train(
             loop.open()
         del saved
         loop.run()
+        if HELD_OUT in model.provenance:
+            report(f"Held out: {model.provenance[HELD_OUT]}.")
     model.editor.eval().requires_grad_(False).zero_grad()
     model.path = folder.model.absolute()
     return model
@@ -213,9 +215,10 @@ def _first_model(recipe: Recipe, dataset: Dataset, progress: Progress) -> Model:
         + (", unpaired" if settings.unpaired else ""),
         "seed": settings.seed,
     }
-    digests = np.unique(dataset.digests[examples.training])
     editor = recipe.fit(progress)
-    return Model(editor, examples.template, dataset.stable_weights, digests, provenance)
+    return Model(
+        editor, examples.template, dataset.stable_weights, provenance=provenance | recipe.findings
+    )
 
 
 def _leaders_model(model: Model | None, world: World) -> Model:

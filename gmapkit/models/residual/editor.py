@@ -5,7 +5,8 @@ from torch import Tensor, nn
 
 from gmapkit.data.schema import Schema
 from gmapkit.maps.geometric_map import GeometricMap
-from gmapkit.models.editor import Editor
+from gmapkit.models.editor import Belief, Editor
+from gmapkit.models.residual.estimator import Estimator
 from gmapkit.models.residual.linear import LinearModel, Reading
 from gmapkit.models.residual.linear_terms import Terms
 from gmapkit.models.residual.network import Corrector
@@ -30,6 +31,8 @@ class ResidualEditor(Editor):
         rest: dict[str, str],
         curved: bool,
         components: int,
+        variations: int,
+        calibrated: bool,
         width: int,
         map_size: int,
     ) -> None:
@@ -39,17 +42,22 @@ class ResidualEditor(Editor):
             rest=rest,
             curved=curved,
             components=components,
+            variations=variations,
+            calibrated=calibrated,
             width=width,
             map_size=map_size,
         )
-        self.linear = LinearModel(schema, Terms(schema, rest, curved), len(gmap.uv), components)
+        self.linear = LinearModel(
+            schema, Terms(schema, rest, curved), len(gmap.uv), components, variations
+        )
+        self.estimator = Estimator(schema.width, calibrated)
         self.network = Corrector(width, schema.width, min(components, CODE_WIDTH))
         self.network_map = gmap if gmap.size == (map_size, map_size) else gmap.resized(map_size)
         self.use_network = True
 
     def edit(self, x: Tensor, source: Tensor, target: Tensor) -> Tensor:
         source, target = self.complete(x, source, target)
-        reading = self.linear.read(x, source)
+        reading = self.read(x, source)
         edited = x + self.linear.displacement(reading, source, target)
         # A network that never beat the linear model is still zero, and need not run.
         if self.use_network and self.network.head.weight.any():
@@ -57,10 +65,16 @@ class ResidualEditor(Editor):
         return torch.where((source == target).all(1)[:, None, None], x, edited)
 
     def estimate(self, x: Tensor) -> Tensor:
-        return self.linear.estimate(x)
+        return self.believe(x).labels
+
+    def believe(self, x: Tensor) -> Belief:
+        return self.estimator(self.linear, self.linear.evidence(x))
+
+    def read(self, x: Tensor, labels: Tensor) -> Reading:
+        return self.linear.read(self.linear.evidence(x), self.linear.terms.actions(labels))
 
     def features(self, x: Tensor) -> Tensor:
-        coordinates, precision = self.linear.encode(x)
+        coordinates, precision, *_ = self.linear.evidence(x)
         offsets = self.linear.offsets[:, -coordinates.shape[1] :]
         sizes = (precision @ offsets.square().T).clamp_min(1e-12)
         return (coordinates * precision) @ offsets.T / sizes.sqrt()

@@ -28,7 +28,7 @@ class Terms(nn.Module):
         actions: list[int] = []
         traits: list[list[int]] = []
         squares = []
-        for attribute, place in zip(schema.attributes, schema.slices.values(), strict=True):
+        for attribute, place in schema.places():
             entries = list(range(place.start, place.stop))
             if isinstance(attribute, Numeric):
                 traits.append(entries)
@@ -42,6 +42,7 @@ class Terms(nn.Module):
 
         # Every trait term is a product of two entries; the entry after the last stands for 1.
         factors = [(entry, schema.width) for entries in traits for entry in entries]
+        self.linear_trait_count = len(factors)
         if curved:
             factors += squares
             factors += [pair for both in combinations(traits, 2) for pair in product(*both)]

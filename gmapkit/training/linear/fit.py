@@ -1,152 +1,217 @@
-"""From labelled faces to a `LinearModel`."""
+"""From labelled faces to a `LinearModel`, with any choice of its learned parts."""
+
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from gmapkit.models.residual.linear import IDENTITY_COMPONENTS, LEAST_NOISE, RIGID, LinearModel
+from gmapkit.models.residual.inference import STRENGTH_SPREAD
+from gmapkit.models.residual.linear import IDENTITY_COMPONENTS, MIN_NOISE, RIGID, LinearModel
+from gmapkit.models.residual.linear_parts import StrengthRegressor
 from gmapkit.models.residual.linear_terms import Terms
-from gmapkit.progress import Progress
 from gmapkit.training.examples import Examples
-from gmapkit.training.linear.basis import principal_basis
-from gmapkit.training.linear.decomposition import Decomposition, principal_axes
+from gmapkit.training.linear.basis import Basis, fit_basis
+from gmapkit.training.linear.decomposition import Decomposition, label_regression, principal_axes
 from gmapkit.training.linear.locality import LocalityPrior
-from gmapkit.training.linear.selection import choose_meshes, choose_terms, with_known_actions
+from gmapkit.training.linear.selection import choose_meshes, with_known_actions
 from gmapkit.training.linear.strength import fit_strength
 from gmapkit.training.linear.transfer import ProjectedTransfer
+from gmapkit.training.linear.variations import fit_variations
 
-MAX_MESHES = 20_000
 BASIS_NUMBERS = 80_000_000
 """The faces that the basis is found from are in memory together: this many coordinates."""
 BASIS_MESH_LIMITS = (400, 3000)
 STRENGTH_ROUNDS = 4
-STAGE, STAGE_STEPS = "Fitting the linear model", 6
+MAX_VARIATIONS = 24
+UNSEEN_VARIANCE_SHARE = 1 / 15
+"""Of what the basis misses of strangers, which is added to the variance along each of its axes."""
 
 
-# numpy and torch take turns here, and BLAS's idle threads would fight torch's for the cores.
-@threadpool_limits.wrap(1, "blas")
-def fit_linear_model(examples: Examples, seed: int, progress: Progress) -> LinearModel:
-    """Fit to the training rows. Memory is bounded, whatever their number."""
-    rng = np.random.default_rng(seed)
-    all_labels = examples.labels.cpu().numpy()
+class Weights(NamedTuple):
+    """How far each learned part is used. With all at 0, the model adds the mean offset."""
 
-    def choose(rows: np.ndarray, limit: int) -> np.ndarray:
-        return rows[choose_meshes(all_labels[rows], examples.subjects[rows], limit, rng)]
-
-    progress(STAGE, 0, STAGE_STEPS)
-    rows = choose(examples.training, MAX_MESHES)
-    affordable = np.clip(BASIS_NUMBERS // (3 * len(examples.gmap.uv)), *BASIS_MESH_LIMITS)
-    mean, basis = principal_basis(_gather(examples, choose(rows, int(affordable))), rng)
-    projected = [(faces - mean).flatten(1) @ basis.T for _, faces in examples.chunks(rows)]
-    coordinates = torch.cat(projected).cpu().double().numpy()
-    progress(STAGE, 1, STAGE_STEPS)
-
-    terms = choose_terms(examples.schema, all_labels[rows], examples.subjects[rows], coordinates)
-    usable = with_known_actions(terms, all_labels[rows])
-    rows, coordinates = rows[usable], coordinates[usable]
-    labels = torch.from_numpy(all_labels[rows]).double()
-    actions, traits = (values.numpy() for values in terms.expected(labels))
-    labelled = ~labels.isnan().any(1).numpy()
-    parts = Decomposition(coordinates, actions, traits, examples.subjects[rows], labelled)
-    details = _outside_basis(examples, rows, parts.regression, mean, basis)
-    mean, basis = mean.cpu(), basis.cpu()
-    _alternate(
-        parts, terms, mean.numpy(), basis.numpy(), examples.gmap.faces.cpu().numpy(), progress
-    )
-
-    model = LinearModel(examples.schema, terms, len(mean), len(basis) - RIGID)
-    resting = _store(model, parts, mean, basis, details)
-    _store_label_statistics(model, resting, labels)
-    some_faces = examples.faces(np.sort(rng.permutation(rows)[:128])).cpu()
-    model.usual_left_over.copy_(model.project(some_faces)[1].mean())
-    codes = (resting[:, : model.identity_size] * model.identity_scale).numpy()
-    regressor = fit_strength(codes, parts.actions, parts.strengths, parts.subjects, rng)
-    model.strength.load_state_dict(regressor.state_dict())
-    progress(STAGE, STAGE_STEPS, STAGE_STEPS)
-    return model
+    performance: float = 0.0
+    traits: float = 0.0
+    locality: float = 0.0
+    adaptation: float = 0.0
+    strength: float = 0.0
 
 
-def _alternate(
-    parts: Decomposition,
-    terms: Terms,
-    mean: np.ndarray,
-    basis: np.ndarray,
-    triangles: np.ndarray,
-    progress: Progress,
-) -> None:
-    prior = LocalityPrior(mean, basis)
+@dataclass
+class _Stage:
+    """A decomposition, and the model that holds it at full weight, without strength or variety."""
 
-    def refine_strengths() -> None:
-        for _ in range(STRENGTH_ROUNDS):
-            parts.refine_strengths(terms.action_groups.values())
-
-    refine_strengths()
-    parts.refine_offsets(prior)
-    progress(STAGE, 2, STAGE_STEPS)
-    if not terms.action_count:
-        return
-    refine_strengths()
-
-    resting = parts.resting_faces()
-    frame = principal_axes(resting)[1]
-    transfer = ProjectedTransfer(mean + (resting.mean(0) @ basis).reshape(-1, 3), triangles, basis)
-    adaptations = []
-    for offset in parts.offsets[: terms.action_count]:
-        changes = frame[:IDENTITY_COMPONENTS] @ transfer.adaptation(offset)
-        adaptations.append(prior.settle(changes, offset))
-        progress(STAGE, 2 + 2 * len(adaptations) / terms.action_count, STAGE_STEPS)
-    parts.adapt(frame, np.stack(adaptations))
-
-    refine_strengths()
-    parts.rescale_adaptations()
-    parts.refine_offsets(prior)
-    refine_strengths()
-    parts.learn_adaptations()
-    refine_strengths()
-    progress(STAGE, 5, STAGE_STEPS)
+    parts: Decomposition
+    model: LinearModel
+    turn: np.ndarray
+    """From the basis's coordinates to the model's."""
+    codes: Tensor
+    regressor: StrengthRegressor | None = None
 
 
-def _store(
-    model: LinearModel, parts: Decomposition, mean: Tensor, basis: Tensor, details: Tensor
-) -> Tensor:
-    """Write the parts along the resting faces' own axes. Returns those faces there: (M, R)."""
-    resting = parts.resting_faces()
-    centre = resting.mean(0)
-    variances, axes = principal_axes(resting)
-    turn = np.concatenate([np.eye(RIGID, len(basis)), axes])
-    identity_axes = axes[: model.identity_size]
-    model.mean.copy_(mean + (_tensor(centre) @ basis).view_as(mean))
-    model.variances.copy_(_tensor(variances + LEAST_NOISE))
-    model.basis.pack(_tensor(turn) @ basis)
-    model.offsets.copy_(_tensor(parts.offsets @ turn.T))
-    exact = _tensor(parts.offsets) @ basis + details
-    model.details.pack(exact - model.offsets @ model.basis.values)
-    model.adaptations.pack(_tensor(identity_axes @ parts.axes.T @ parts.adaptations @ turn.T))
+class Fit:
+    """The costly steps for some rows, each done once and only if a model needs it."""
 
-    # Half-way to whitening: minor components count, but less than major ones.
-    spreads = model.variances[: model.identity_size].sqrt()
-    model.identity_scale.copy_(4 / (spreads * spreads.sum()).sqrt())
-    return _tensor((resting - centre) @ axes.T)
+    def __init__(self, examples: Examples, rows: np.ndarray, terms: Terms, seed: int) -> None:
+        all_labels = examples.labels.cpu().numpy()
+        rows = rows[with_known_actions(terms, all_labels[rows])]
+        self._examples, self._terms, self._seed = examples, terms, seed
+        self._labels = torch.from_numpy(all_labels[rows]).double()
+        self._subjects = subjects = examples.subjects[rows]
+        self._actions, self._traits = (each.numpy() for each in terms.expected(self._labels))
+        linear_terms = np.hstack([self._actions, self._traits[:, : terms.linear_trait_count]])
 
+        affordable = int(np.clip(BASIS_NUMBERS // (3 * len(examples.gmap.uv)), *BASIS_MESH_LIMITS))
+        some = choose_meshes(all_labels[rows], subjects, affordable, np.random.default_rng(seed))
+        regression = label_regression(linear_terms[some], subjects[some])[: terms.action_count]
+        basis = fit_basis(_gather(examples, rows[some]), examples.people[rows[some]], regression)
+        projected = [(x - basis.mean).flatten(1) @ basis.axes.T for _, x in examples.chunks(rows)]
+        self._coordinates = torch.cat(projected).cpu().double().numpy()
 
-def _store_label_statistics(model: LinearModel, resting: Tensor, labels: Tensor) -> None:
-    known = (~labels.isnan()).sum(0).clamp_min(1)
-    model.label_mean.copy_(labels.nansum(0) / known)
-    deviations = (labels.float() - model.label_mean).nan_to_num()
-    model.label_covariance.copy_(resting.T @ deviations / known)
+        parts = self._decomposition()
+        plain = np.zeros_like(parts.regression)
+        plain[: linear_terms.shape[1]] = label_regression(linear_terms, subjects)
+        self._plain_offsets = plain @ self._coordinates
+        both = _outside_basis(examples, rows, np.vstack([parts.regression, plain]), basis)
+        details, self._plain_details = both[: len(plain)], both[len(plain) :]
+        # What stands no higher than the sampling noise of the people in it is not kept.
+        noise = _tensor(np.diag(parts.mixing)) * basis.strangers_left_over
+        self._details = (
+            details * (1 - noise / details.square().sum(1).clamp_min(1e-12)).clamp_min(0)[:, None]
+        )
+        self.basis = basis._replace(mean=basis.mean.cpu(), axes=basis.axes.cpu())
+        self._stages: dict[tuple[bool, bool], _Stage] = {}
+
+    def model(self, weights: Weights) -> LinearModel:
+        stage = self._stage(weights.locality > 0, weights.adaptation > 0)
+        model, parts, terms = deepcopy(stage.model), stage.parts, self._terms
+
+        refined = float(weights.locality > 0 or weights.adaptation > 0)
+        share = np.array([refined] * terms.action_count + [weights.traits] * terms.trait_count)[
+            :, None
+        ]
+        offsets = share * parts.offsets + (1 - share) * self._plain_offsets
+        details = self._plain_details.lerp(self._details, _tensor(share))
+        model.offsets.copy_(_tensor(offsets @ stage.turn.T))
+        exact = _tensor(offsets) @ self.basis.axes + details
+        model.details.pack(exact - model.offsets @ model.basis.values)
+        model.adaptations.pack(weights.adaptation * model.adaptations.values)
+
+        if weights.strength:
+            if stage.regressor is None:
+                rng = np.random.default_rng(self._seed)
+                stage.regressor = fit_strength(
+                    stage.codes.numpy(), parts.actions, parts.strengths, parts.subjects, rng
+                )
+            model.strength.load_state_dict(stage.regressor.state_dict())
+            model.strength.output.mul_(weights.strength)
+            model.strength.output_bias.mul_(weights.strength)
+        if weights.performance:
+            expected = 1 + model.strength(stage.codes).mean(0).double().numpy()
+            variations = fit_variations(parts, expected, model.variations.shape[1], self._floor)
+            model.variations.copy_(_tensor(weights.performance * variations @ stage.turn.T))
+            model.strength_spread.fill_(weights.performance * STRENGTH_SPREAD)
+        return model
+
+    @property
+    def _floor(self) -> float:
+        return MIN_NOISE + UNSEEN_VARIANCE_SHARE * self.basis.strangers_left_over
+
+    def _decomposition(self) -> Decomposition:
+        labelled = ~self._labels.isnan().any(1).numpy()
+        return Decomposition(
+            self._coordinates, self._actions, self._traits, self._subjects, labelled
+        )
+
+    def _stage(self, local: bool, adapted: bool) -> _Stage:
+        if (local, adapted) not in self._stages:
+            parts = self._decomposition()
+            self._alternate(parts, local, adapted)
+            self._stages[local, adapted] = self._store(parts)
+        return self._stages[local, adapted]
+
+    def _alternate(self, parts: Decomposition, local: bool, adapted: bool) -> None:
+        terms, mean, axes = self._terms, self.basis.mean.numpy(), self.basis.axes.numpy()
+        prior = LocalityPrior(mean, axes)
+
+        def refine_strengths() -> None:
+            for _ in range(STRENGTH_ROUNDS):
+                parts.refine_strengths(terms.action_groups.values())
+
+        refine_strengths()
+        parts.refine_offsets(prior if local else None)
+        refine_strengths()
+        if not (adapted and terms.action_count):
+            return
+
+        resting = parts.resting_faces()
+        frame = principal_axes(resting)[1]
+        triangles = self._examples.gmap.faces.cpu().numpy()
+        transfer = ProjectedTransfer(
+            mean + (resting.mean(0) @ axes).reshape(-1, 3), triangles, axes
+        )
+        adaptations = [
+            prior.settle(frame[:IDENTITY_COMPONENTS] @ transfer.adaptation(offset), offset)
+            for offset in parts.offsets[: terms.action_count]
+        ]
+        parts.adapt(frame, np.stack(adaptations))
+
+        refine_strengths()
+        parts.rescale_adaptations()
+        parts.refine_offsets(prior if local else None)
+        refine_strengths()
+        parts.learn_adaptations()
+        refine_strengths()
+
+    def _store(self, parts: Decomposition) -> _Stage:
+        """Write the basis along the resting faces' own axes."""
+        basis, components = self.basis, len(self.basis.axes) - RIGID
+        model = LinearModel(
+            self._examples.schema,
+            self._terms,
+            len(basis.mean),
+            components,
+            min(components, MAX_VARIATIONS),
+        )
+        resting = parts.resting_faces()
+        centre = resting.mean(0)
+        variances, axes = principal_axes(resting[parts.surest_at_rest])
+        turn = np.concatenate([np.eye(RIGID, len(basis.axes)), axes])
+        identity_axes = axes[: model.identity_size]
+        model.mean.copy_(basis.mean + (_tensor(centre) @ basis.axes).view_as(basis.mean))
+        model.variances.copy_(_tensor(variances + self._floor))
+        model.basis.pack(_tensor(turn) @ basis.axes)
+        model.adaptations.pack(_tensor(identity_axes @ parts.axes.T @ parts.adaptations @ turn.T))
+        model.usual_left_over.fill_(basis.strangers_left_over)
+
+        # Half-way to whitening: minor components count, but less than major ones.
+        spreads = model.variances[: model.identity_size].sqrt()
+        model.identity_scale.copy_(4 / (spreads * spreads.sum()).sqrt())
+
+        coordinates, labels = _tensor((resting - centre) @ axes.T), self._labels.float()
+        known = (~labels.isnan()).sum(0).clamp_min(1)
+        model.label_mean.copy_(labels.nansum(0) / known)
+        model.label_covariance.copy_(
+            coordinates.T @ (labels - model.label_mean).nan_to_num() / known
+        )
+        return _Stage(
+            parts, model, turn, coordinates[:, : model.identity_size] * model.identity_scale
+        )
 
 
 def _outside_basis(
-    examples: Examples, rows: np.ndarray, combinations: np.ndarray, mean: Tensor, basis: Tensor
+    examples: Examples, rows: np.ndarray, combinations: np.ndarray, basis: Basis
 ) -> Tensor:
     """What the basis misses of some combinations (T, M) of the faces: (T, 3N), on the CPU."""
     weights = examples.upload(_tensor(combinations))
-    total, start = weights.new_zeros(len(weights), mean.numel()), 0
+    total, start = weights.new_zeros(len(weights), basis.mean.numel()), 0
     for part, faces in examples.chunks(rows):
-        total.addmm_(weights[:, start : start + len(part)], (faces - mean).flatten(1))
+        total.addmm_(weights[:, start : start + len(part)], (faces - basis.mean).flatten(1))
         start += len(part)
-    return (total - total @ basis.T @ basis).cpu()
+    return (total - total @ basis.axes.T @ basis.axes).cpu()
 
 
 def _gather(examples: Examples, rows: np.ndarray) -> Tensor:

@@ -46,17 +46,19 @@ class LocalityPrior:
         coupling = np.linalg.inv(mixing + 1e-9 * np.eye(len(mixing)))
         random = np.arange(len(directions)) >= RIGID
         errors = np.zeros((len(offsets), len(directions)))
-        doubt = np.diag(mixing)[:, None] * np.square(fields[RIGID:]).sum(0).mean(0)
+        posterior_variance = np.diag(mixing)[:, None] * np.square(fields[RIGID:]).sum(0).mean(0)
         for _ in range(SWEEPS):
             for term, own in enumerate(np.diag(coupling)):
                 estimate = observed[term] - np.tensordot(errors[term], fields, 1)
-                envelope = self._envelope(np.square(estimate).mean(0) + doubt[term])
+                envelope = self._envelope(np.square(estimate).mean(0) + posterior_variance[term])
                 design = self._whiten(fields, envelope)
                 target = self._whiten(observed[term, None], envelope)[0]
                 covariance = np.linalg.inv(design @ design.T + np.diag(own * random + 1e-12))
                 others = (coupling[term] @ errors - own * errors[term]) * random
                 errors[term] = covariance @ (design @ target - others)
-                doubt[term] = (np.tensordot(covariance, fields, 1) * fields).sum(0).mean(0)
+                posterior_variance[term] = (
+                    (np.tensordot(covariance, fields, 1) * fields).sum(0).mean(0)
+                )
         return offsets - errors @ directions
 
     def settle(self, changes: np.ndarray, offset: np.ndarray) -> np.ndarray:

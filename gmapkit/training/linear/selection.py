@@ -3,10 +3,9 @@
 import numpy as np
 import torch
 
-from gmapkit.data.schema import Categorical, Schema, name_key
+from gmapkit.data.schema import Categorical, Schema
 from gmapkit.models.residual.linear_terms import Terms
 
-REST_NAMES = ("neutral", "rest", "none")
 MESHES_OF_A_SUBJECT = 64
 MESHES_OF_A_VALUE = 16
 SUBJECTS_PER_CURVED_TERM = 10
@@ -29,11 +28,16 @@ def choose_meshes(
 
 
 def choose_terms(
-    schema: Schema, labels: np.ndarray, subjects: np.ndarray, coordinates: np.ndarray
+    schema: Schema,
+    labels: np.ndarray,
+    subjects: np.ndarray,
+    shape_labels: np.ndarray,
+    shapes: np.ndarray,
 ) -> Terms:
+    """`shapes` (S, D) are some of the faces, whose labels are `shape_labels`."""
     rest = {
-        attribute.name: _resting_value(attribute, labels[:, place], coordinates)
-        for attribute, place in zip(schema.attributes, schema.slices.values(), strict=True)
+        attribute.name: _resting_value(attribute, shape_labels[:, place], shapes)
+        for attribute, place in schema.places()
         if isinstance(attribute, Categorical) and _is_acted(attribute, labels[:, place], subjects)
     }
     curved = Terms(schema, rest, curved=True)
@@ -60,18 +64,17 @@ def _is_acted(attribute: Categorical, entries: np.ndarray, subjects: np.ndarray)
         return True
     if repeated > 0.5 * (meshes > 0).sum():
         return False
-    return attribute.width > 2 or any(name_key(value) in REST_NAMES for value in attribute.values)
+    return attribute.width > 2 or attribute.resting_value is not None
 
 
-def _resting_value(attribute: Categorical, entries: np.ndarray, coordinates: np.ndarray) -> str:
+def _resting_value(attribute: Categorical, entries: np.ndarray, shapes: np.ndarray) -> str:
     """The value that is named so, or else the one whose mean face is nearest to the others'."""
     members = entries == 1
     seen = np.flatnonzero(members.any(0))
-    for index in seen:
-        if name_key(attribute.values[index]) in REST_NAMES:
-            return attribute.values[index]
+    if (named := attribute.resting_value) and attribute.index(named) in seen:
+        return named
     if not len(seen):
         return attribute.values[0]
-    means = np.stack([coordinates[members[:, index]].mean(0) for index in seen])
+    means = np.stack([shapes[members[:, index]].mean(0) for index in seen])
     distances = [np.linalg.norm(means - mean, axis=1).sum() for mean in means]
     return attribute.values[seen[np.argmin(distances)]]

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import softmax
 
-from gmapkit.models.residual.linear import LEAST_NOISE, RIGID
+from gmapkit.models.residual.linear import MIN_NOISE, RIGID
 
 SCALES = np.logspace(-6, 2, 33)
 EXPONENTS = np.linspace(0, 1, 5)
@@ -21,13 +21,13 @@ def shrink(
     variances, whose scale and exponent are averaged over by their likelihood. A term without any
     effect, as squares and products often are, shrinks to nothing.
     """
-    variances = variances + LEAST_NOISE
+    variances = variances + MIN_NOISE
     observed, noise = offsets @ axes.T, np.diag(mixing)[:, None] * variances
     shapes = (variances / variances[0]) ** EXPONENTS[:, None]
     candidates = (SCALES[:, None, None] * variances[0] * shapes).reshape(-1, len(variances))
     total = candidates + noise[:, None]
-    surprise = (np.log(total) + observed[:, None] ** 2 / total)[..., :EVIDENT_COMPONENTS].sum(-1)
-    prior = softmax(-surprise / 2, axis=1) @ candidates
+    deviance = (np.log(total) + observed[:, None] ** 2 / total)[..., :EVIDENT_COMPONENTS].sum(-1)
+    prior = softmax(-deviance / 2, axis=1) @ candidates
     # What stands far out of the noise is real, even in a direction in which people hardly vary.
     prior = np.maximum(prior, observed**2 - CERTAIN_SIGMAS**2 * noise)
     systems = prior.T[..., None] * np.eye(len(offsets)) + variances[:, None, None] * mixing

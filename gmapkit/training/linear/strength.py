@@ -10,7 +10,7 @@ from gmapkit.models.residual.linear_parts import StrengthRegressor
 WEIGHT_DECAYS = (2e-2, 4e-3, 8e-4, 1.6e-4)
 """Relative to the strengths' standard deviation."""
 ITERATIONS = 300
-LEAST_SUBJECTS = 20
+MIN_SUBJECTS = 20
 MAX_EXAMPLES = 6000
 
 
@@ -31,7 +31,7 @@ def fit_strength(
     rows, columns = rows[chosen], columns[chosen]
     people, person_of = np.unique(subjects[rows], return_inverse=True)
     shape = (COMMITTEE, codes.shape[1], actions.shape[1])
-    if len(people) < LEAST_SUBJECTS:
+    if len(people) < MIN_SUBJECTS:
         return StrengthRegressor(*shape)
 
     excess = torch.from_numpy(strengths[rows, columns] - 1).float()

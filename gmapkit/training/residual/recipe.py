@@ -16,8 +16,8 @@ from gmapkit.models.residual.editor import ResidualEditor
 from gmapkit.models.residual.network import Critic
 from gmapkit.progress import Progress
 from gmapkit.training.examples import Examples
-from gmapkit.training.linear.fit import fit_linear_model
-from gmapkit.training.recipe import Recipe, Step
+from gmapkit.training.linear.cross_validation import fit_linear_model
+from gmapkit.training.recipe import HELD_OUT, Recipe, Step
 from gmapkit.training.residual.pairs import Partners
 from gmapkit.training.residual.validation import validate
 from gmapkit.training.settings import Settings
@@ -58,17 +58,23 @@ class ResidualRecipe(Recipe):
         self.validations = min(2 + int(wanted), 50)
 
     def fit(self, progress: Progress) -> Editor:
-        linear = fit_linear_model(self.examples, self.settings.seed, progress)
+        linear, estimator, weights, held_out = fit_linear_model(
+            self.examples, self.settings.seed, progress
+        )
+        used = [f"{part} {weight:g}" for part, weight in weights._asdict().items()]
+        self.findings = {"weights of the linear parts": ", ".join(used), HELD_OUT: held_out}
         editor = ResidualEditor(
             self.examples.gmap,
             self.examples.schema,
             rest=linear.terms.rest,
             curved=linear.terms.curved,
             components=len(linear.variances),
+            variations=linear.variations.shape[1],
+            calibrated=True,
             width=self.settings.width or self.size.width,
             map_size=min(self.size.map_size, *self.examples.gmap.size),
         )
-        editor.linear = linear
+        editor.linear, editor.estimator = linear, estimator
         editor.network.initialize()
         return editor
 
@@ -102,7 +108,7 @@ class ResidualRecipe(Recipe):
         # An attribute that either mesh lacks is neither edited nor judged.
         wanted = torch.where(given.isnan(), given, wanted)
         source, target = editor.complete(x, given, wanted)
-        reading = editor.linear.read(x, source)
+        reading = editor.read(x, source)
         correction = editor.correction(self._generate, x, reading, source, target)
         edited = x + editor.linear.displacement(reading, source, target) + correction
         image = editor.image(edited)
@@ -142,7 +148,8 @@ class ResidualRecipe(Recipe):
     def _update_average(self, index: int) -> None:
         weight = max(1 - AVERAGE_DECAY, 4 / (index + 4))
         averages, latest = self.editor.network.parameters(), self.generator.parameters()
-        torch._foreach_lerp_(list(averages), list(latest), weight)
+        for average, parameter in zip(averages, latest, strict=True):
+            average.lerp_(parameter, weight)
 
 
 class _InPrecision(nn.Module):

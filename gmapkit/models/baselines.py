@@ -1,4 +1,4 @@
-"""The methods that a model has to beat. They share no fitting code with any model.
+"""The methods that a model has to beat.
 
 Each is called with faces (B, N, 3) and their source and target labels (B, L), and returns the
 edited faces. Attributes that are NaN stay as they are.
@@ -10,16 +10,15 @@ from itertools import islice, product
 
 import numpy as np
 
+from gmapkit.data.sample import Sample, rows_by_subject, sketch
 from gmapkit.data.schema import Categorical, Schema
-from gmapkit.evaluation.cases import changed_attributes, resting_entries, rows_by_subject
-from gmapkit.evaluation.faces import Sample, sketch
-from gmapkit.evaluation.ridge import ridge_weights
 from gmapkit.mesh.deformation_transfer import DeformationTransfer
+from gmapkit.regression import fit_ridge
 
 Method = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 MIN_PAIRS, MAX_PAIRS = 4, 512
-_LEAST_FOR_ESTIMATE, _MESHES_FOR_ESTIMATE = 4, 8
+_MIN_FOR_ESTIMATE, _MESHES_FOR_ESTIMATE = 4, 8
 # Differences between people count only for what differences within a person leave open.
 _BETWEEN_SUBJECTS = 1e-4
 
@@ -75,7 +74,7 @@ class IdentityRidge:
     def __init__(self, sample: Sample, schema: Schema, linear: LinearRegression) -> None:
         self._sample, self._schema, self._linear = sample, schema, linear
         self._meshes = rows_by_subject(sample.faces.subjects, sample.rows)
-        self._resting = resting_entries(schema)
+        self._resting = schema.resting_entries
         self._fit = lru_cache(maxsize=2)(self._fit_pairs)
         self.attributes: set[str] = set()
         """Those for which it has found enough pairs so far."""
@@ -83,7 +82,7 @@ class IdentityRidge:
     def __call__(self, faces: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         edited = self._linear(faces, source, target)
         for chosen, change in _equal_changes(source, target):
-            changed = changed_attributes(self._schema, np.zeros_like(change), change)
+            changed = self._schema.changed(np.zeros_like(change), change)
             single = len(changed) == 1 and isinstance(changed[0], Categorical)
             if single and (predict := self._fit(change.tobytes())):
                 edited[chosen] = faces[chosen] + predict(faces[chosen])
@@ -98,8 +97,8 @@ class IdentityRidge:
             return None
         inputs, offsets = map(np.array, zip(*pairs, strict=True))
         offsets -= inputs
-        weigh = ridge_weights(sketch(inputs, template), sketch(offsets))
-        return lambda new: np.tensordot(weigh(sketch(new, template)), offsets, 1)
+        ridge = fit_ridge(sketch(inputs, template), sketch(offsets))
+        return lambda new: np.tensordot(ridge.weights(sketch(new, template)), offsets, 1)
 
     def _pair(self, rows: np.ndarray, change: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         """One subject's face before and after the change."""
@@ -115,7 +114,7 @@ class IdentityRidge:
             shift = self._linear.displacement(labels[some].mean(axis=0), target)
             return faces[rows[some]].mean(axis=0) + shift
 
-        if len(rows) >= _LEAST_FOR_ESTIMATE:
+        if len(rows) >= _MIN_FOR_ESTIMATE:
             if leaves in self._resting and len(after):
                 return estimated(labels[after[0]] - change), faces[rows[after[:1]]][0]
             if enters in self._resting and len(before):
@@ -139,7 +138,7 @@ class Transfer:
         edited = np.empty_like(faces)
         for chosen, change in _equal_changes(source, target):
             labels = self._usual.astype(np.float32)
-            for attribute in changed_attributes(self._schema, np.zeros_like(change), change):
+            for attribute in self._schema.changed(np.zeros_like(change), change):
                 if isinstance(attribute, Categorical):
                     place = self._schema.slices[attribute.name]
                     labels[place] = change[place] < 0

@@ -1,0 +1,193 @@
+"""Fitting the linear model so that each learned part earns its weight on other people."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+from threadpoolctl import threadpool_limits
+
+from gmapkit.data.sample import sketch, true_edits
+from gmapkit.models.residual.estimator import Estimator
+from gmapkit.models.residual.linear import LinearModel
+from gmapkit.models.residual.linear_terms import Terms
+from gmapkit.progress import Progress
+from gmapkit.training.examples import Examples
+from gmapkit.training.linear.calibration import calibrate
+from gmapkit.training.linear.fit import Fit, Weights
+from gmapkit.training.linear.held_out import Fold, Losses
+from gmapkit.training.linear.selection import choose_meshes, choose_terms
+
+MAX_MESHES, MESHES_FOR_TERMS = 20_000, 1000
+FOLDS = 6
+MIN_PEOPLE = 3
+ENOUGH_PEOPLE, ENOUGH_MESHES = 12, 100
+"""Once so many are held out, no further fold is fitted."""
+MIN_PAIRED_SHARE, ENOUGH_PAIRED = 0.25, 20
+STAGE = "Fitting the linear model"
+
+
+class Criterion(NamedTuple):
+    """How models are compared, the steps that are tried in turn, and what a step has to gain."""
+
+    losses: Callable[[Fold, Weights], Losses]
+    steps: Sequence[tuple[str, float]]
+    confidence: float
+    min_gain: float
+
+
+BY_EDITS = Criterion(
+    Fold.edit_errors,
+    [
+        (part, weight)
+        for part in ("traits", "adaptation", "strength", "performance")
+        for weight in (0.5, 1.0)
+    ]
+    + [("locality", 1.0)],
+    confidence=0.7,
+    min_gain=0.0,
+)
+# Likelihood says less of an edit than its true result does, so it has to be decisive. Variety in
+# performance comes first: the other parts would otherwise be credited for mimicking it.
+BY_LIKELIHOOD = Criterion(
+    Fold.negative_log_likelihoods,
+    [(part, 1.0) for part in ("performance", "locality", "adaptation", "strength")],
+    confidence=0.995,
+    min_gain=0.1,
+)
+
+
+class Result(NamedTuple):
+    model: LinearModel
+    estimator: Estimator
+    weights: Weights
+    held_out: str
+    """The cross-validated figures, in a line."""
+
+
+# numpy and torch take turns here, and BLAS's idle threads would fight torch's for the cores.
+@threadpool_limits.wrap(1, "blas")
+def fit_linear_model(examples: Examples, seed: int, progress: Progress) -> Result:
+    """Fit to the training rows. Memory is bounded, whatever their number."""
+    progress(STAGE, 0, 1)
+    rng, labels, subjects = (
+        np.random.default_rng(seed),
+        examples.labels.cpu().numpy(),
+        examples.subjects,
+    )
+    rows = examples.training
+    rows = rows[choose_meshes(labels[rows], subjects[rows], MAX_MESHES, rng)]
+    some = rows[choose_meshes(labels[rows], subjects[rows], MESHES_FOR_TERMS, rng)]
+    shapes = np.concatenate([sketch(faces.cpu().numpy()) for _, faces in examples.chunks(some)])
+    terms = choose_terms(examples.schema, labels[rows], subjects[rows], labels[some], shapes)
+    fit = Fit(examples, rows, terms, seed)
+    folds = _folds(examples, rows, fit, terms, seed)
+    if not folds:
+        model = fit.model(Weights())
+        note = f"not measured, with fewer than {MIN_PEOPLE} people; the model adds the mean offset"
+        return Result(model, calibrate(model, []), Weights(), note)
+
+    edits = true_edits(examples.schema, labels, subjects, rows)
+    paired = len(np.unique(subjects[edits[:, 0]]))
+    enough = min(MIN_PAIRED_SHARE * len(np.unique(subjects[rows])), ENOUGH_PAIRED)
+    by_edits = paired >= enough and any(len(fold.edits) for fold in folds)
+    criterion = BY_EDITS if by_edits else BY_LIKELIHOOD
+    steps = criterion.steps
+    # Traits that no true edit changes cannot be checked. Their own shrinkage is the guard.
+    traits_checked = by_edits and any(fold.changes_traits(terms) for fold in folds)
+    if by_edits:
+        shown = terms.action_entries.numpy()
+        all_paired = (labels[edits.ravel()][:, shown] == 1).any(0).all()
+        unneeded = {"traits": not traits_checked, "locality": all_paired}
+        steps = [step for step in steps if not unneeded.get(step[0])]
+    if not terms.action_count:
+        steps = [step for step in steps if step[0] == "traits"]
+
+    def losses(weights: Weights) -> Losses:
+        return _joined([criterion.losses(fold, weights) for fold in folds])
+
+    weights = Weights(traits=float(not traits_checked))
+    best = plain = losses(weights)
+    for done, (part, weight) in enumerate(steps):
+        progress(STAGE, done + 1, len(steps) + 2)
+        tried = losses(candidate := weights._replace(**{part: weight}))
+        # Once a part has earned some weight, the better weight is simply taken.
+        confidence = 0.5 if getattr(weights, part) else criterion.confidence
+        safe = (tried.values.mean(0) <= plain.values.mean(0)).all()
+        if safe and assured_gain(best, tried, confidence) > criterion.min_gain:
+            weights, best = candidate, tried
+
+    model = fit.model(weights)
+    estimator = calibrate(
+        model, [(fold.fit.model(weights), fold.faces, fold.labels) for fold in folds]
+    )
+    note = (
+        _describe_edits(folds, best, plain)
+        if by_edits
+        else _describe_likelihood(folds, best, plain)
+    )
+    progress(STAGE, 1, 1)
+    return Result(model, estimator, weights, note)
+
+
+def assured_gain(before: Losses, after: Losses, confidence: float) -> float:
+    """A lower confidence bound on the fall in loss, by Student's t over subjects."""
+    people = np.unique(before.subjects, return_inverse=True)[1]
+    gains = np.bincount(people, (before.values - after.values).mean(1)) / np.bincount(people)
+    if len(gains) < 2:
+        return -np.inf
+    return (
+        gains.mean() - stdtrit(len(gains) - 1, confidence) * gains.std(ddof=1) / len(gains) ** 0.5
+    )
+
+
+def _folds(examples: Examples, rows: np.ndarray, fit: Fit, terms: Terms, seed: int) -> list[Fold]:
+    """The run's validation people where they suffice, and else folds of the training people."""
+
+    def enough(held_out: np.ndarray) -> bool:
+        people = len(np.unique(examples.people[held_out]))
+        return people >= ENOUGH_PEOPLE and len(held_out) >= ENOUGH_MESHES
+
+    if enough(examples.validation):
+        return [Fold(examples, fit, rows, examples.validation)]
+    names, people = np.unique(examples.people[rows], return_inverse=True)
+    fold_of = np.random.default_rng(seed).permutation(len(names))[people] % FOLDS
+    folds: list[Fold] = []
+    for index in range(min(len(names), FOLDS) * (len(names) >= MIN_PEOPLE)):
+        fitted = rows[fold_of != index]
+        folds.append(
+            Fold(examples, Fit(examples, fitted, terms, seed), fitted, rows[fold_of == index])
+        )
+        if len(folds) > 1 and enough(rows[fold_of <= index]) and len(rows) > 2 * ENOUGH_MESHES:
+            break
+    return folds
+
+
+def _joined(parts: Sequence[Losses]) -> Losses:
+    return Losses(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _describe_edits(folds: Sequence[Fold], model: Losses, mean_offset: Losses) -> str:
+    baselines = [fold.baseline_errors() for fold in folds if len(fold.edits)]
+    errors = {"model": model, "mean offset": mean_offset}
+    for name in ("ridge", "no edit"):
+        if all(name in each for each in baselines):
+            errors[name] = _joined([each[name] for each in baselines])
+    figures = (
+        f"{name} {'{:.3f} and {:.3f}'.format(*each.values.mean(0))}"
+        for name, each in errors.items()
+    )
+    return (
+        f"mean error in mm on {len(np.unique(model.subjects)):,} people, from each one's resting "
+        f"or first mesh and back: {'; '.join(figures)}"
+    )
+
+
+def _describe_likelihood(folds: Sequence[Fold], model: Losses, mean_offset: Losses) -> str:
+    unedited = _joined([fold.negative_log_likelihoods(None) for fold in folds])
+    errors = {"model": model, "mean offset": mean_offset, "no edit": unedited}
+    figures = (f"{name} {each.values.mean():.1f}" for name, each in errors.items())
+    return (
+        "no pairs to measure an error or fit a ridge on; negative log likelihood of "
+        f"{len(model.values):,} meshes: {'; '.join(figures)}"
+    )

@@ -4,11 +4,11 @@ from dataclasses import replace
 import igl
 import numpy as np
 import pytest
+from bake_face_model import catmull_clark
 from scipy.spatial import KDTree
 
 from gmapkit import InputError, read_mesh
 from gmapkit.data.synthetic import EXPRESSIONS, FaceGenerator, write_dataset
-from gmapkit.data.synthetic_bake import catmull_clark
 from gmapkit.mesh.face_model import MODEL_FILE
 
 

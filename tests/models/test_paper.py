@@ -5,7 +5,6 @@ from support.plain_paper import PlainPaper
 from support.toy_faces import SCHEMA, toy_batch, toy_editor
 
 from gmapkit.errors import InputError
-from gmapkit.models.paper import winograd
 from gmapkit.models.paper.critic import Critic
 from gmapkit.models.paper.generator import Generator
 from gmapkit.models.paper.import_published import SCHEMA as FACESCAPE
@@ -92,15 +91,3 @@ def test_positions_keep_their_detail_in_bfloat16(device):
     torch.testing.assert_close(
         result.float(), torch.full_like(result.float(), 3e-4), rtol=0.2, atol=0
     )
-
-
-@pytest.mark.parametrize("shape", [(1, 192, 4, 4), (3, 200, 8, 12)])
-def test_winograds_convolution_is_the_direct_one_even_after_the_weights_change(shape):
-    x, weight = torch.randn(shape), torch.randn(7, shape[1], 3, 3) / 40
-    if not winograd.suits(x, weight):
-        pytest.skip("needs oneDNN on x86")
-    for _ in range(2):
-        expected = torch.conv2d(x.double(), weight.double(), padding=1).float()
-        torch.testing.assert_close(winograd.convolve(x, weight), expected, rtol=0, atol=1e-4)
-        weight.normal_(0, 1 / 40)
-    assert not winograd.suits(x, weight.requires_grad_())

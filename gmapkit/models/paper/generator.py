@@ -6,7 +6,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from gmapkit.models.paper import winograd
 from gmapkit.models.paper.layers import convolve_positions, fill_fan_out_normal, kernel, taps_inside
 
 BLOCKS = 6
@@ -82,8 +81,6 @@ class _Layer(nn.Module):
         self.stride, self.transposed = stride, transposed
 
     def forward(self, x: Tensor) -> Tensor:
-        if winograd.suits(x, self.weight):
-            return self.norm(winograd.convolve(x, self.weight))
         convolve = F.conv_transpose2d if self.transposed else F.conv2d
         return self.norm(convolve(x, self.weight.to(x.dtype), None, self.stride, 1))
 

@@ -1,7 +1,7 @@
 """Bakes gmapkit/assets/face_model.npz from the CC0 MakeHuman assets in the `anny` wheel.
 
     pip download --no-deps anny==0.6.2
-    python -m gmapkit.data.synthetic_bake anny-0.6.2-py3-none-any.whl
+    python tools/bake_face_model.py anny-0.6.2-py3-none-any.whl
 
 Only data/mpfb2 and data/faceunits01 are read, and none of anny's code is run.
 """

@@ -20,9 +20,9 @@ from scipy.spatial.transform import Rotation
 
 from gmapkit import Mesh, read_mesh
 from gmapkit.mesh.alignment import rigid_fit
+from gmapkit.mesh.face.prior import bundled_prior
 from gmapkit.mesh.registration import Landmarks, read_landmarks, register
 from gmapkit.mesh.registration.detail_fit import Folds
-from gmapkit.mesh.registration.prior import bundled_prior
 from gmapkit.mesh.registration.template import _prepare
 from gmapkit.mesh.surface import Surface
 

@@ -48,7 +48,7 @@ def read_table(file: Path, column: str, example: str) -> Iterator[tuple[int, lis
     )
 
 
-def read_vertex_table(file: Path, columns: tuple[str, ...], most_rows: int) -> list[list[float]]:
+def read_vertex_table(file: Path, columns: tuple[str, ...], max_rows: int) -> list[list[float]]:
     """The numbers in the column `vertex` and then in `columns`. Other columns are ignored."""
     wanted = ("vertex", *columns)
     rows = read_table(file, "vertex", ",".join(wanted))
@@ -76,8 +76,8 @@ def read_vertex_table(file: Path, columns: tuple[str, ...], most_rows: int) -> l
                 f"{where}: {cells[places[0]][:40]!r} is not a vertex number. Write a whole number "
                 "from 0, without a separator."
             )
-        if len(table) > most_rows:
-            raise InputError(f"{file} has more than the limit of {most_rows:,} rows.")
+        if len(table) > max_rows:
+            raise InputError(f"{file} has more than the limit of {max_rows:,} rows.")
     if not table:
         raise InputError(f"{file} has a header and no rows. Add a row for each vertex.")
     return table

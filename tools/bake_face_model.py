@@ -17,7 +17,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from gmapkit.atomic import PathLike, atomic_path
-from gmapkit.mesh.face_model import ANCESTRIES, FORMAT_VERSION, GENDERS, MODEL_FILE, STEP_MM
+from gmapkit.mesh.face.model import ANCESTRIES, FORMAT_VERSION, GENDERS, MODEL_FILE, STEP_MM
 
 MM_PER_UNIT = 100  # MakeHuman works in decimetres
 NOSE_TIP = 297

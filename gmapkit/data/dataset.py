@@ -20,9 +20,9 @@ from gmapkit.data.listing import Listing, Problem
 from gmapkit.data.schema import Categorical, Schema
 from gmapkit.data.stability import has_pairs
 from gmapkit.errors import InputError
+from gmapkit.mesh.face.units import unit_name
 from gmapkit.mesh.io import read_mesh
 from gmapkit.mesh.mesh import Mesh
-from gmapkit.mesh.units import unit_name
 from gmapkit.progress import Progress, silent
 
 MOST_LEFT_OUT = 1 / 3

@@ -9,9 +9,9 @@ from scipy import sparse
 
 from gmapkit.errors import InputError
 from gmapkit.mesh.alignment import rigid_fit
+from gmapkit.mesh.face.units import millimetres_per_unit
 from gmapkit.mesh.matching import same_topology
 from gmapkit.mesh.mesh import Mesh
-from gmapkit.mesh.units import millimetres_per_unit
 
 # A gross outlier is this many times as far off as the median mesh, and beyond any real face too.
 TIMES_THE_USUAL = 4.0

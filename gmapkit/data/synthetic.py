@@ -11,7 +11,7 @@ from gmapkit.atomic import PathLike, atomic_path
 from gmapkit.errors import InputError
 from gmapkit.mesh.alignment import rigid_fit
 from gmapkit.mesh.deformation_transfer import DeformationTransfer
-from gmapkit.mesh.face_model import ANCESTRIES, GENDERS, load_face_model
+from gmapkit.mesh.face.model import ANCESTRIES, GENDERS, load_face_model
 from gmapkit.mesh.io import write_mesh
 from gmapkit.mesh.mesh import Mesh
 from gmapkit.progress import Progress, silent

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from gmapkit.atomic import PathLike, atomic_path
 from gmapkit.errors import InputError
+from gmapkit.mesh.face.units import named_unit
 from gmapkit.mesh.io import SUFFIXES, read_mesh, write_mesh
 from gmapkit.mesh.io.files import mesh_suffix
 from gmapkit.mesh.mesh import Mesh
 from gmapkit.mesh.registration import PoorFit, Report, read_landmarks, register
 from gmapkit.mesh.registration.template import prepare
-from gmapkit.mesh.units import named_unit
 from gmapkit.models.translation.paths import Task, plan
 from gmapkit.outputs import OutputGuard
 from gmapkit.pictures.fit import fit_picture

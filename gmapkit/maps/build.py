@@ -12,15 +12,15 @@ from gmapkit.maps.flattening.mirroring import mirror_gaps
 from gmapkit.maps.flattening.optimized import optimized_layout
 from gmapkit.maps.flattening.paper import harmonic_layout, paper_layout
 from gmapkit.maps.geometric_map import GeometricMap
-from gmapkit.mesh.face_region import FaceRegion, find_face_region
+from gmapkit.mesh.face.region import FaceRegion, find_face_region
 from gmapkit.mesh.io import read_mesh
 from gmapkit.mesh.mesh import Mesh
 from gmapkit.mesh.repair import describe_vertex
 from gmapkit.progress import Progress, silent
 
 METHODS = ("optimized", "paper", "harmonic")
-SMALLEST_SIZE, LARGEST_SIZE = 16, 2048
-MOST_VERTICES = 1_000_000
+MIN_SIZE, MAX_SIZE = 16, 2048
+MAX_VERTICES = 1_000_000
 
 
 def build_map(
@@ -50,18 +50,14 @@ def build_map(
     if method == "harmonic" and landmarks is not None:
         raise InputError("The harmonic method has no key vertices. Leave the landmarks out.")
     shape = (size, size) if isinstance(size, int | np.integer) else size
-    if np.shape(shape) != (2,) or any(
-        n not in range(SMALLEST_SIZE, LARGEST_SIZE + 1) for n in shape
-    ):
-        raise InputError(
-            f"A map's size is from {SMALLEST_SIZE} to {LARGEST_SIZE} pixels, not {size}."
-        )
+    if np.shape(shape) != (2,) or any(n not in range(MIN_SIZE, MAX_SIZE + 1) for n in shape):
+        raise InputError(f"A map's size is from {MIN_SIZE} to {MAX_SIZE} pixels, not {size}.")
     shape = int(shape[0]), int(shape[1])
     mesh = template if isinstance(template, Mesh) else read_mesh(template)
-    if len(mesh.vertices) > MOST_VERTICES:
+    if len(mesh.vertices) > MAX_VERTICES:
         raise InputError(
             f"The mesh has {len(mesh.vertices):,} vertices, and a template may have "
-            f"{MOST_VERTICES:,}. Use a lower level of subdivision."
+            f"{MAX_VERTICES:,}. Use a lower level of subdivision."
         )
     kept = overrides.crop_vertices(crop, len(mesh.vertices))
     places = overrides.landmark_places(landmarks, len(mesh.vertices))

@@ -5,8 +5,8 @@ import numpy as np
 from gmapkit.errors import InputError
 from gmapkit.maps.geometric_map import GeometricMap
 from gmapkit.mesh.alignment import Similarity
-from gmapkit.mesh.normals import face_normals, unit_vectors
-from gmapkit.mesh.pose import GOOD_FIT_MM, find_face
+from gmapkit.mesh.face.pose import GOOD_FIT_MM, find_face
+from gmapkit.mesh.normals import triangle_normals, unit_vectors
 from gmapkit.mesh.repair import wind_outwards
 from gmapkit.mesh.surface import Surface
 from gmapkit.mesh.symmetry import MirrorPlane, mirror_planes
@@ -20,7 +20,7 @@ def face_frame(vertices: np.ndarray, gmap: GeometricMap) -> Similarity:
     points = np.asarray(vertices, np.float64)[gmap.vertex_ids.cpu().numpy()]
     uv, mirror = gmap.uv.cpu().numpy(), gmap.mirror.cpu().numpy()
     faces = gmap.faces.cpu().numpy()
-    if not (face_normals(points, faces).any() and np.ptp(uv, axis=0).all()):
+    if not (triangle_normals(points, faces).any() and np.ptp(uv, axis=0).all()):
         raise InputError("The map's triangles have no area, on the mesh or in its layout.")
     surface = Surface(points, wind_outwards(points, faces))
     middle = points.mean(axis=0)

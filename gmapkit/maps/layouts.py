@@ -10,7 +10,7 @@ from gmapkit.errors import InputError
 from gmapkit.maps.geometric_map import GeometricMap
 from gmapkit.mesh.io import read_mesh
 from gmapkit.mesh.mesh import Mesh
-from gmapkit.mesh.topology import compact, face_areas, piece_labels
+from gmapkit.mesh.topology import compact, piece_labels, triangle_areas
 from gmapkit.ops import coverage
 from gmapkit.ops.checks import Size
 
@@ -44,7 +44,7 @@ def map_from_mesh(
         raise InputError(f"The mesh has no UVs in tile {tile}. Its tiles are: {present or 'none'}.")
     rows_up, columns_right = divmod(tile - FIRST_TILE, 10)
     uv, chosen = uv + np.array([-columns_right, rows_up]), np.flatnonzero(tiles == tile)
-    areas = np.nan_to_num(face_areas(mesh.vertices, mesh.faces[chosen]))
+    areas = np.nan_to_num(triangle_areas(mesh.vertices, mesh.faces[chosen]))
     chosen = chosen[~_in_buried_islands(np.nan_to_num(uv), uv_faces[chosen], areas)]
     vertex_ids, faces = compact(mesh.faces[chosen])
     corners, uv_faces = compact(uv_faces[chosen])
@@ -70,7 +70,7 @@ def _in_buried_islands(uv: np.ndarray, uv_faces: np.ndarray, areas: np.ndarray) 
     buried = np.append(rank[order], rank.max())[on_top[row, column]] < rank
     # An island of a few pixels could seem buried by its neighbours alone.
     pixels = (
-        np.bincount(island, face_areas(np.pad(uv, ((0, 0), (0, 1))), uv_faces)) * _PROBE_SIZE**2
+        np.bincount(island, triangle_areas(np.pad(uv, ((0, 0), (0, 1))), uv_faces)) * _PROBE_SIZE**2
     )
     return ((np.bincount(island, buried) > np.bincount(island) / 2) & (pixels > 100))[island]
 
@@ -90,7 +90,7 @@ def import_layout(
     y down rows at any scale (the authors' 2D_template.ply), or it has UVs.
     """
     from gmapkit.mesh import repair
-    from gmapkit.mesh.face_region import MOST_ASYMMETRY
+    from gmapkit.mesh.face.region import MAX_ASYMMETRY
     from gmapkit.mesh.surface import Surface
     from gmapkit.mesh.symmetry import mirror_planes
     from gmapkit.mesh.symmetry_pairs import mirror_pairs
@@ -116,7 +116,7 @@ def import_layout(
 
     points, faces = template.vertices[gmap.vertex_ids.numpy()], gmap.faces.numpy()
     plane = mirror_planes(Surface(points, faces))[0]
-    if plane.asymmetry > MOST_ASYMMETRY:
+    if plane.asymmetry > MAX_ASYMMETRY:
         if note:
             note("The mapped surface has no mirror symmetry, so no vertex has a partner.")
         return gmap

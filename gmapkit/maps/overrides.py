@@ -12,7 +12,7 @@ from gmapkit.atomic import PathLike
 from gmapkit.errors import InputError
 from gmapkit.table import MAX_BYTES, read_number, read_vertex_table
 
-MOST_ROWS = 5_000_000
+MAX_ROWS = 5_000_000
 Crop = PathLike | Sequence[int] | np.ndarray
 Landmarks = PathLike | Mapping[int, tuple[float, float]]
 Direction = str | Sequence[float] | np.ndarray
@@ -37,7 +37,7 @@ def landmark_places(landmarks: Landmarks | None, vertex_count: int) -> dict[int,
     if isinstance(landmarks, Mapping):
         rows = [[vertex, *np.ravel(uv)] for vertex, uv in landmarks.items()]
     else:
-        rows = read_vertex_table(Path(landmarks), ("u", "v"), MOST_ROWS)
+        rows = read_vertex_table(Path(landmarks), ("u", "v"), MAX_ROWS)
     places: dict[int, np.ndarray] = {}
     for vertex, *uv in rows:
         index, place = int(_indices([vertex], vertex_count, "landmarks")[0]), np.array(uv, float)
@@ -93,7 +93,7 @@ def _crop_in(file: Path) -> list[float]:
         raise InputError(f"{file} is larger than the limit of {MAX_BYTES >> 20} MB.")
     lines = [line.partition("#")[0] for line in file.read_text("utf-8-sig", "replace").splitlines()]
     if any("vertex" in line.casefold() for line in lines):
-        return [vertex for (vertex,) in read_vertex_table(file, (), MOST_ROWS)]
+        return [vertex for (vertex,) in read_vertex_table(file, (), MAX_ROWS)]
     cells = (re.findall(r"[^\s,;\[\]\"]+", line) for line in lines)
     return [
         read_number(cell, f"{file}, line {line}")

@@ -7,7 +7,7 @@ import torch
 
 from gmapkit.maps.flattening.distortion import doubled_areas
 from gmapkit.maps.geometric_map import GeometricMap
-from gmapkit.mesh.topology import face_areas
+from gmapkit.mesh.topology import triangle_areas
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def measure_map(gmap: GeometricMap, vertices: np.ndarray) -> MapReport:
     mirrored = np.abs(np.eye(2)[-1 - gmap.mirror_axis] - uv)
     gaps = np.linalg.norm((mirrored - uv[mirror])[paired] * extent, axis=1)
 
-    flat_area, area = np.abs(doubled_areas(layout, uv_faces)) / 2, face_areas(points, faces)
+    flat_area, area = np.abs(doubled_areas(layout, uv_faces)) / 2, triangle_areas(points, faces)
     sound = (flat_area > 0) & (area > 0)
     a, b, c = points[faces[sound].T]
     p, q, r = layout[uv_faces[sound].T]

@@ -15,8 +15,8 @@ from gmapkit.ops.geometry import to_pixels
 
 Array = Tensor | ArrayLike
 Sampling = Literal["covered", "all"]
-MOST_VERTICES = 50_000_000
-MOST_WEIGHT = 100
+MAX_VERTICES = 50_000_000
+MAX_WEIGHT = 100
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Tables:
         corners = len(check_real("layout_uv", self.layout_uv, ("T", 2)))
         copies = len(check_real("sample_positions", self.sample_positions, ("K", 2)))
         check_index("uv_faces", self.uv_faces, (faces, 3), corners)
-        check_index("vertex_ids", self.vertex_ids, (count,), MOST_VERTICES)
+        check_index("vertex_ids", self.vertex_ids, (count,), MAX_VERTICES)
         check_index("mirror", self.mirror, (count,), count, lowest=-1)
         check_index("pixel_vertices", self.pixel_vertices, pixels, count)
         check_real("pixel_weights", self.pixel_weights, pixels)
@@ -57,8 +57,8 @@ class Tables:
             raise InputError("mirror must pair vertices both ways: mirror[mirror[i]] == i.")
         if len(self.vertex_ids.unique()) != count:
             raise InputError("vertex_ids must not name a vertex twice.")
-        if self.pixel_weights.abs().max() > MOST_WEIGHT:
-            raise InputError(f"pixel_weights must lie between -{MOST_WEIGHT} and {MOST_WEIGHT}.")
+        if self.pixel_weights.abs().max() > MAX_WEIGHT:
+            raise InputError(f"pixel_weights must lie between -{MAX_WEIGHT} and {MAX_WEIGHT}.")
         if not self.mask.any():
             raise InputError(
                 "uv and faces cover no pixel. uv must lie in 0..1, and size must be large enough "
@@ -121,7 +121,7 @@ def layout_tables(
         uv = copies = layout_uv
         owners = torch.arange(len(uv))
     else:
-        check_index("faces", faces, ("F", 3), vertex_count or MOST_VERTICES)
+        check_index("faces", faces, ("F", 3), vertex_count or MAX_VERTICES)
         check_index("uv_faces", uv_faces, (len(faces), 3), len(layout_uv))
         owners, copies = _distinct_copies(layout_uv, faces, uv_faces)
         vertices, first = np.unique(owners.numpy(), return_index=True)

@@ -4,12 +4,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import SuperLU, splu
 
-from gmapkit.mesh.topology import face_areas
+from gmapkit.mesh.topology import triangle_areas
 
 
 def laplacian(points: np.ndarray, faces: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
     """Cotangent stiffness with positive, bounded weights, and vertex areas. Points are in mm."""
-    corners, areas = points[faces], face_areas(points, faces)
+    corners, areas = points[faces], triangle_areas(points, faces)
     ahead, behind = np.roll(corners, -1, axis=1) - corners, np.roll(corners, 1, axis=1) - corners
     cotangents = np.einsum("fci,fci->fc", ahead, behind) / (2 * areas[:, None] + 1e-12)
     ends = np.roll(faces, -1, axis=1).ravel(), np.roll(faces, 1, axis=1).ravel()

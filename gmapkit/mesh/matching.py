@@ -6,7 +6,7 @@ from gmapkit.mesh.mesh import Mesh
 
 # Over the template's edges, the typical edge of a registered mesh is about as long as the
 # template's, relative to the whole. Points in any other order make it many times as long.
-MOST_EDGE_STRETCH = 1.6
+MAX_EDGE_STRETCH = 1.6
 
 
 def same_topology(mesh: Mesh, template: Mesh) -> bool:
@@ -22,7 +22,7 @@ def same_topology(mesh: Mesh, template: Mesh) -> bool:
         if len(faces) == 0:
             return True
         stretch = _edge_scale(mesh.vertices, faces), _edge_scale(template.vertices, faces)
-        return 0 < max(stretch) <= MOST_EDGE_STRETCH * min(stretch)
+        return 0 < max(stretch) <= MAX_EDGE_STRETCH * min(stretch)
     return _same_surface(mesh.faces, template.faces, len(mesh.vertices))
 
 

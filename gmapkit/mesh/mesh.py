@@ -99,7 +99,7 @@ class Mesh:
             return polygons
         return Polygons(np.full(len(self.faces), 3), self.faces.ravel())
 
-    def has_faces_of_its_file(self) -> bool:
+    def matches_document(self) -> bool:
         """Whether this is still the mesh of `document`, but for where its vertices lie."""
         return (
             self.document is not None

@@ -5,7 +5,7 @@ import numpy as np
 from gmapkit.mesh.matching import weld
 
 
-def face_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+def triangle_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """(..., F, 3) normals of `vertices` (..., V, 3), each twice its triangle's area long."""
     return np.moveaxis(_area_vectors(vertices, faces), 0, -1)
 

@@ -7,7 +7,7 @@ from gmapkit.mesh import topology
 from gmapkit.mesh.laplacian import factorize, laplacian
 
 # Factorizing grows faster than the mesh, so a larger plate is solved on a coarser copy.
-MOST_FACTORIZED = 20_000
+MAX_FACTORIZED = 20_000
 SMOOTHING_SWEEPS = 12
 
 
@@ -24,7 +24,7 @@ class Plate:
         self._free = np.flatnonzero(free)
         self.stiffness, self.areas = laplacian(points, faces)
         self._coarse: Plate | None = None
-        if len(self._free) > MOST_FACTORIZED:
+        if len(self._free) > MAX_FACTORIZED:
             self._coarsen(points, faces, free, decay)
         if len(self._free) and self._coarse is None:
             screened = (sparse.diags_array(self.areas) + decay**2 * self.stiffness).tocsr()

@@ -5,12 +5,12 @@ import numpy as np
 
 from gmapkit.errors import InputError
 from gmapkit.mesh import topology
-from gmapkit.mesh.normals import face_normals
+from gmapkit.mesh.normals import triangle_normals
 
 # The share of a face's triangles that a repair may remove.
-MOST_LOST = 0.05
+MAX_LOST = 0.05
 # Well short of where areas overflow.
-LARGEST_COORDINATE = 1e30
+MAX_COORDINATE = 1e30
 
 
 def describe_vertex(vertices: np.ndarray, vertex: int) -> str:
@@ -25,7 +25,7 @@ def require_surface(vertices: np.ndarray, faces: np.ndarray) -> None:
             "The mesh is a point cloud: it has no faces. Register it to a template with "
             "`gmapkit register`, and build the map from that template."
         )
-    broken = faces[~(np.abs(vertices) < LARGEST_COORDINATE).all(axis=1)[faces]]
+    broken = faces[~(np.abs(vertices) < MAX_COORDINATE).all(axis=1)[faces]]
     if len(broken):
         raise InputError(
             f"The mesh has NaN, infinite or absurd coordinates, first in "
@@ -51,7 +51,7 @@ def seam_representatives(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     return representative
 
 
-def distinct_faces(faces: np.ndarray) -> np.ndarray:
+def distinct_triangles(faces: np.ndarray) -> np.ndarray:
     """The indices of the faces that have three different corners and repeat no earlier face."""
     corners = np.sort(faces, axis=1)
     order = np.lexsort(corners.T)
@@ -89,7 +89,7 @@ def wind_outwards(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     twin, start = topology.twins(faces), faces.ravel()
     if ((twin >= 0) & (start[twin] == start)).any():
         faces = igl.bfs_orient(faces)[0]
-    normals, middles = face_normals(vertices, faces), vertices[faces].mean(axis=1)
+    normals, middles = triangle_normals(vertices, faces), vertices[faces].mean(axis=1)
     centre = np.average(middles, axis=0, weights=np.linalg.norm(normals, axis=1))
     return faces if np.vdot(normals, middles - centre) >= 0 else faces[:, [0, 2, 1]]
 
@@ -100,7 +100,7 @@ def largest_sheet(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     while True:
         piece = topology.piece_labels(faces[kept])
         kept = kept[
-            piece == np.bincount(piece, topology.face_areas(vertices, faces[kept])).argmax()
+            piece == np.bincount(piece, topology.triangle_areas(vertices, faces[kept])).argmax()
         ]
         fan = topology.fan_labels(faces[kept])
         rank = np.bincount(fan.ravel())[fan] * fan.size + fan
@@ -119,7 +119,7 @@ def manifold_sheet(vertices: np.ndarray, faces: np.ndarray, notes: list[str]) ->
         uses = np.bincount(sheet.ravel(), minlength=len(vertices))
         torn = (uses < np.bincount(faces.ravel(), minlength=len(vertices))) + 0.5 * (uses > 0)
         place = describe_vertex(vertices, int(torn.argmax()))
-        if lost > MOST_LOST * len(faces) and torn.max() > 1:
+        if lost > MAX_LOST * len(faces) and torn.max() > 1:
             raise InputError(
                 f"The face has non-manifold edges or vertices, first at {place}, and mending them "
                 f"would cost {lost:,} triangles. Separate the surfaces that meet there, or leave "

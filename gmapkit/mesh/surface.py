@@ -3,7 +3,7 @@
 import igl
 import numpy as np
 
-from gmapkit.mesh.normals import face_normals
+from gmapkit.mesh.normals import triangle_normals
 
 
 class Surface:
@@ -12,7 +12,7 @@ class Surface:
     def __init__(self, vertices: np.ndarray, faces: np.ndarray) -> None:
         self.vertices = np.ascontiguousarray(vertices, dtype=np.float64)
         self.faces = np.ascontiguousarray(faces, dtype=np.int64)
-        normals = face_normals(self.vertices, self.faces) / 2
+        normals = triangle_normals(self.vertices, self.faces) / 2
         self.areas = np.linalg.norm(normals, axis=1)
         self.normals = normals / np.maximum(self.areas, np.finfo(float).tiny)[:, None]
         middles = self.vertices[self.faces].mean(axis=1)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from gmapkit.mesh.normals import face_normals
+from gmapkit.mesh.normals import triangle_normals
 
 
 def half_edges(faces: np.ndarray) -> np.ndarray:
@@ -101,8 +101,8 @@ def compact(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return used, renumbered.reshape(faces.shape)
 
 
-def face_areas(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(face_normals(vertices, faces), axis=1) / 2
+def triangle_areas(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(triangle_normals(vertices, faces), axis=1) / 2
 
 
 def handle_count(faces: np.ndarray) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from gmapkit.mesh.matching import same_topology
 from gmapkit.mesh.mesh import Mesh
 
-LEAST_SHARED_EDGES = 0.99
+MIN_SHARED_EDGES = 0.99
 
 
 class Host(NamedTuple):
@@ -41,4 +41,4 @@ def holds_surface(mesh: Mesh, vertex_ids: np.ndarray, faces: np.ndarray) -> bool
     neighbours = adjacency(mesh.faces, len(mesh.vertices)).astype(bool)
     starts, ends = half_edges(vertex_ids[faces]).T
     near = (neighbours + neighbours @ neighbours)[starts, ends]
-    return bool(near.mean() >= LEAST_SHARED_EDGES)
+    return bool(near.mean() >= MIN_SHARED_EDGES)

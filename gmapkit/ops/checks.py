@@ -11,7 +11,7 @@ from torch import Tensor
 from gmapkit.errors import InputError
 
 Size = int | Sequence[int]
-MOST_PIXELS = 16384 * 16384
+MAX_PIXELS = 16384 * 16384
 REAL_DTYPES = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 INDEX_DTYPES = (torch.int64, torch.int32, torch.int16, torch.uint32, torch.uint16, torch.uint8)
 
@@ -24,7 +24,7 @@ def image_size(size: Size) -> tuple[int, int]:
         raise InputError(f"size must be a positive integer or (height, width), not {size!r}.")
     sides = tuple(s if isinstance(s, int | torch.SymInt) else int(s) for s in sides)
     height, width = sides
-    if height * width > MOST_PIXELS:
+    if height * width > MAX_PIXELS:
         raise InputError(f"size {height} × {width} has more pixels than the limit, 16384 × 16384.")
     return height, width
 

@@ -5,7 +5,7 @@ import numpy as np
 from gmapkit.mesh.mesh import Mesh
 from gmapkit.mesh.normals import unit_vectors
 from gmapkit.mesh.registration import Registration
-from gmapkit.mesh.registration.samples import Samples
+from gmapkit.mesh.scan import Samples
 from gmapkit.pictures.heat import heat_colours
 from gmapkit.pictures.render import View, render
 from gmapkit.pictures.sheet import contact_sheet

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from gmapkit import InputError, read_mesh
 from gmapkit.data.synthetic import EXPRESSIONS, FaceGenerator, write_dataset
-from gmapkit.mesh.face_model import MODEL_FILE
+from gmapkit.mesh.face.model import MODEL_FILE
 
 
 @pytest.fixture(scope="module")

@@ -63,7 +63,7 @@ def test_one_iteration_equals_the_papers_equations_written_out(flat, monkeypatch
     system = np.diag(1 + 2 * linked.sum(1)) - 2 * linked
     target[~is_key] += np.linalg.pinv(system[:, ~is_key]) @ (predicted - target)
 
-    monkeypatch.setattr(paper, "MOST_ITERATIONS", 1)
+    monkeypatch.setattr(paper, "MAX_ITERATIONS", 1)
     ours = paper.locally_rigid(source, layout, graph, is_key, silent)
     np.testing.assert_allclose(ours, target[:, :2], atol=1e-8)
     assert np.abs(ours - layout).max() > 0.01

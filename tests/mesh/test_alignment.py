@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 
 from gmapkit import InputError
 from gmapkit.mesh.alignment import Similarity, rigid_fit, stable_fit
-from gmapkit.mesh.units import millimetres_per_unit, unit_name
+from gmapkit.mesh.face.units import millimetres_per_unit, unit_name
 
 POINTS = np.random.default_rng(0).uniform(-1, 1, (3000, 3)) * (70, 90, 40)
 

@@ -10,7 +10,7 @@ from support.offset_model import offset_model
 from gmapkit import Mesh
 from gmapkit.data.schema import Categorical, Numeric, Schema
 from gmapkit.data.synthetic import FaceGenerator
-from gmapkit.mesh.anatomy import nose_tip
+from gmapkit.mesh.face.anatomy import nose_tip
 
 EXPRESSIONS = ("neutral", "smile", "mouth_stretch", "eye_closed")
 SCHEMA = Schema([Categorical("expression", EXPRESSIONS), Numeric("age", 20, 70)])

@@ -10,7 +10,7 @@ from gmapkit.maps.flattening.unknowns import Unknowns
 from gmapkit.mesh.laplacian import factorize
 
 # With more unknowns than this, x and y are factored apart, which is several times as fast.
-MOST_COUPLED = 40_000
+MAX_COUPLED = 40_000
 
 Energy = Callable[[np.ndarray], tuple[float, np.ndarray]]
 """From a layout to a value, infinite where that layout is forbidden, and its gradient."""
@@ -25,7 +25,7 @@ def descend(
     """
     gather = unknowns.basis.T.tocsr()
     estimate = (gather @ curvature @ unknowns.basis).tocoo()
-    if len(unknowns.axes) > MOST_COUPLED:
+    if len(unknowns.axes) > MAX_COUPLED:
         estimate.data *= unknowns.axes[estimate.row] == unknowns.axes[estimate.col]
         estimate.eliminate_zeros()
     factors = factorize(estimate)

@@ -15,7 +15,7 @@ from gmapkit.maps.flattening.round_trip import RoundTripError
 from gmapkit.maps.flattening.scaffold import scaffold
 from gmapkit.maps.flattening.unknowns import Unknowns, without_pairs
 from gmapkit.mesh import topology
-from gmapkit.mesh.face_region import FaceRegion
+from gmapkit.mesh.face.region import FaceRegion
 from gmapkit.progress import Progress
 
 # Weights: of the stand-in triangles, the pull on unpaired vertices, and the distortion

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from gmapkit.mesh import topology
-from gmapkit.mesh.face_region import FaceRegion
+from gmapkit.mesh.face.region import FaceRegion
 
 X, Y = 0, 1
 # Each side's fixed coordinate, and its direction from the middle.

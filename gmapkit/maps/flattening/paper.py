@@ -6,7 +6,7 @@ from scipy.sparse import csgraph
 
 from gmapkit.maps.flattening import outline
 from gmapkit.maps.flattening.unknowns import Unknowns
-from gmapkit.mesh.face_region import FaceRegion
+from gmapkit.mesh.face.region import FaceRegion
 from gmapkit.mesh.laplacian import factorize, laplacian
 from gmapkit.mesh.topology import adjacency
 from gmapkit.progress import Progress
@@ -16,7 +16,7 @@ LANDMARKS = np.array([(0, 0, 0), (16, -2, -18), (28, 51, -22)])
 # The paper does not say how large the mesh is against the map. At equal area it buckles far more.
 SOURCE_SCALE = 0.5
 SETTLED_PIXELS = 1e-3
-MOST_ITERATIONS = 5000
+MAX_ITERATIONS = 5000
 
 
 def harmonic_layout(region: FaceRegion, size: tuple[int, int]) -> np.ndarray:
@@ -74,8 +74,8 @@ def locally_rigid(
     centre = ring_mean @ source
     system = (sparse.eye_array(count) + 2 * csgraph.laplacian(graph)).tocsc()[:, free]  # Eq. 5, 8
     normal_equations = factorize(system.T @ system)
-    for iteration in range(MOST_ITERATIONS):
-        progress("Flattening", iteration, MOST_ITERATIONS)
+    for iteration in range(MAX_ITERATIONS):
+        progress("Flattening", iteration, MAX_ITERATIONS)
         # Eq. 2. The target is flat, so the best rotation is the polar factor of a 2 x 3 matrix.
         middle = ring_mean @ layout
         moments = ring_mean @ (layout[:, :, None] * source[:, None]).reshape(count, 6)

@@ -5,7 +5,7 @@ import torch
 
 from gmapkit import ops
 from gmapkit.maps.flattening.outline import half_extent
-from gmapkit.mesh.topology import face_areas
+from gmapkit.mesh.topology import triangle_areas
 
 # The loss is sqrt(d² + ROUNDING) + OUTLIER_WEIGHT d², of a distance d in `unit`s.
 ROUNDING = 0.1
@@ -20,7 +20,7 @@ class RoundTripError:
         self.unit = 1.0
         """A typical distance."""
         self._half = half_extent(size)
-        self._stranded = np.float32(4 * face_areas(points, faces).sum() / (size[0] * size[1]))
+        self._stranded = np.float32(4 * triangle_areas(points, faces).sum() / (size[0] * size[1]))
         self._faces = torch.from_numpy(faces)
         self._corners = np.ascontiguousarray(faces.T)
         self._points = np.ascontiguousarray(points.T, dtype=np.float32)

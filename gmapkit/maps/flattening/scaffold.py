@@ -9,7 +9,7 @@ import numpy as np
 
 from gmapkit.maps.flattening.outline import Sides, chord_ends
 from gmapkit.mesh import topology
-from gmapkit.mesh.face_region import FaceRegion
+from gmapkit.mesh.face.region import FaceRegion
 from gmapkit.mesh.normals import vertex_normals
 
 

@@ -57,7 +57,7 @@ def read_bytes(path: Path) -> bytes:
 def encoded(mesh: Mesh, suffix: str) -> bytes:
     """The contents of the file that `write_mesh` writes."""
     _check_vertices(mesh.vertices)
-    if mesh.document and mesh.document.suffix == suffix and mesh.has_faces_of_its_file():
+    if mesh.document and mesh.document.suffix == suffix and mesh.matches_document():
         return mesh.document.rewrite(mesh.vertices)
     return _format(suffix).encode(mesh)
 

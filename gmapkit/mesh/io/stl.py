@@ -10,7 +10,7 @@ from gmapkit.mesh.io.patching import Fields, PatchedFile
 from gmapkit.mesh.io.text import scan_words
 from gmapkit.mesh.matching import weld
 from gmapkit.mesh.mesh import Mesh
-from gmapkit.mesh.normals import face_normals, unit_vectors
+from gmapkit.mesh.normals import triangle_normals, unit_vectors
 
 TITLE_BYTES, HEADER_BYTES = 80, 84
 FACET = np.dtype([("vectors", "<f4", (4, 3)), ("attribute", "<u2")])
@@ -39,7 +39,7 @@ def encode(mesh: Mesh) -> bytes:
     if len(mesh.faces) == 0:
         raise InputError("STL cannot hold points without faces. Write a .ply file.")
     facets = np.zeros(len(mesh.faces), FACET)
-    facets["vectors"][:, 0] = unit_vectors(face_normals(mesh.vertices, mesh.faces))
+    facets["vectors"][:, 0] = unit_vectors(triangle_normals(mesh.vertices, mesh.faces))
     facets["vectors"][:, 1:] = mesh.vertices[mesh.faces]
     return b"gmapkit".ljust(TITLE_BYTES) + len(facets).to_bytes(4, "little") + facets.tobytes()
 

@@ -1,6 +1,6 @@
 """Fits a template to a scan, a point cloud or a head of another topology."""
 
-from gmapkit.mesh.registration.correspondence import Landmarks
+from gmapkit.mesh.correspondence import Landmarks
 from gmapkit.mesh.registration.landmarks import read_landmarks
 from gmapkit.mesh.registration.report import PoorFit, Report
 from gmapkit.mesh.registration.result import Registration

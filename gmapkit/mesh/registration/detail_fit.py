@@ -5,11 +5,11 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, SuperLU, cg
 
 from gmapkit.mesh import topology
+from gmapkit.mesh.correspondence import Landmarks, Matcher, Pairs
+from gmapkit.mesh.face.shape_fit import ShapeModel
 from gmapkit.mesh.laplacian import factorize, laplacian
-from gmapkit.mesh.normals import face_normals, unit_vectors, vertex_normals
-from gmapkit.mesh.registration.correspondence import Landmarks, Matcher, Pairs
-from gmapkit.mesh.registration.samples import dot
-from gmapkit.mesh.registration.shape_fit import ShapeModel
+from gmapkit.mesh.normals import triangle_normals, unit_vectors, vertex_normals
+from gmapkit.mesh.scan import dot
 
 FOLD_DEGREES = 90
 LANDMARK_MM2 = 50.0  # a landmark pulls like this much surface
@@ -93,7 +93,7 @@ class Folds:
         self._sides = sides[:, self._cosines(rest, sides) > 0.5]
 
     def _cosines(self, vertices: np.ndarray, sides: np.ndarray) -> np.ndarray:
-        return dot(*unit_vectors(face_normals(vertices, self._faces))[sides])
+        return dot(*unit_vectors(triangle_normals(vertices, self._faces))[sides])
 
     def find(self, vertices: np.ndarray) -> np.ndarray:
         """(2, folds): the triangles on either side of each."""

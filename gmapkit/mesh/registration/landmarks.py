@@ -7,16 +7,16 @@ from numpy.typing import ArrayLike
 
 from gmapkit.atomic import PathLike
 from gmapkit.errors import InputError
-from gmapkit.mesh.registration.correspondence import Landmarks
-from gmapkit.mesh.registration.samples import Scan
+from gmapkit.mesh.correspondence import Landmarks
+from gmapkit.mesh.scan import Scan
 from gmapkit.table import read_vertex_table
 
-MOST_LANDMARKS = 10_000
+MAX_LANDMARKS = 10_000
 
 
 def read_landmarks(path: PathLike) -> Landmarks:
     """Read the columns `vertex`, `x`, `y` and `z`, in any order. Others are ignored."""
-    table = np.array(read_vertex_table(Path(path), ("x", "y", "z"), MOST_LANDMARKS))
+    table = np.array(read_vertex_table(Path(path), ("x", "y", "z"), MAX_LANDMARKS))
     return Landmarks(table[:, 0].astype(np.int64), table[:, 1:])
 
 
@@ -27,8 +27,8 @@ def checked_landmarks(
     vertices, points = np.asarray(vertices), np.asarray(points, np.float64)
     if vertices.ndim != 1 or vertices.dtype.kind not in "iu" or points.shape != (len(vertices), 3):
         raise InputError("Landmarks must be (L,) integer vertices and (L, 3) points.")
-    if len(vertices) > MOST_LANDMARKS:
-        raise InputError(f"There are more than the limit of {MOST_LANDMARKS:,} landmarks.")
+    if len(vertices) > MAX_LANDMARKS:
+        raise InputError(f"There are more than the limit of {MAX_LANDMARKS:,} landmarks.")
     if len(wrong := vertices[(vertices < 0) | (vertices >= template_size)]):
         raise InputError(
             f"A landmark names vertex {wrong[0]}, but the template's vertices are 0 to "

@@ -11,24 +11,24 @@ import numpy as np
 
 from gmapkit.errors import InputError
 from gmapkit.mesh import topology
+from gmapkit.mesh.correspondence import Landmarks, Matcher
+from gmapkit.mesh.face.shape_fit import ShapeModel
+from gmapkit.mesh.face.units import unit_name
 from gmapkit.mesh.normals import vertex_normals
-from gmapkit.mesh.registration.correspondence import Landmarks, Matcher
 from gmapkit.mesh.registration.detail_fit import Folds
-from gmapkit.mesh.registration.samples import dot, nearest_blend
-from gmapkit.mesh.registration.shape_fit import ShapeModel
 from gmapkit.mesh.registration.stages import Fitted, feature_match
+from gmapkit.mesh.scan import dot, nearest_blend
 from gmapkit.mesh.surface import Surface
-from gmapkit.mesh.units import unit_name
 
 if TYPE_CHECKING:
     from gmapkit.mesh.registration.result import Registration
 
-LEAST_LIKENESS, LEAST_LIKENESS_WITH_LANDMARKS = 0.56, 0.45
-LEAST_FEATURE_MATCH = 0.5
-LEAST_COVERAGE = 0.35
-MOST_DISTANCE_MM = 1.0
-MOST_LANDMARK_MM = 8.0
-MOST_STRAINED = 0.05
+MIN_LIKENESS, MIN_LIKENESS_WITH_LANDMARKS = 0.56, 0.45
+MIN_FEATURE_MATCH = 0.5
+MIN_COVERAGE = 0.35
+MAX_DISTANCE_MM = 1.0
+MAX_LANDMARK_MM = 8.0
+MAX_STRAINED = 0.05
 REACH_MM = 10.0  # what lies farther from the fit is not the face
 # Boxes in the face frame, from the nose tip: lowest and highest (x, y, z).
 FEATURES = {
@@ -117,29 +117,29 @@ def judge(
     distances = _distances(model, fitted) * to_mm
     median, p95 = np.quantile(distances if len(distances) else [REACH_MM], [0.5, 0.95])
 
-    areas = topology.face_areas(model.mean, model.faces)
+    areas = topology.triangle_areas(model.mean, model.faces)
     areas *= model.inside(FACE)[model.faces[:, 0]]
     on_scan = np.isfinite(scan_gaps(model, fitted))
     coverage = np.average(on_scan[model.faces].mean(axis=1), weights=areas)
-    growth = topology.face_areas(fitted.vertices, model.faces) / (areas + 1e-9)
+    growth = topology.triangle_areas(fitted.vertices, model.faces) / (areas + 1e-9)
     strained = np.average((growth < 1 / 4) | (growth > 4), weights=areas)
     fold_count = folds.find(fitted.vertices).shape[1]
     errors = fitted.fit.landmark_misses * to_mm
 
     problems = []
-    if likeness < (LEAST_LIKENESS_WITH_LANDMARKS if len(errors) > 4 else LEAST_LIKENESS):
+    if likeness < (MIN_LIKENESS_WITH_LANDMARKS if len(errors) > 4 else MIN_LIKENESS):
         problems.append(f"no face was found on the scan (likeness {likeness:.2f})")
     else:
-        unmatched = [n for n, m in features.items() if m is not None and m < LEAST_FEATURE_MATCH]
+        unmatched = [n for n, m in features.items() if m is not None and m < MIN_FEATURE_MATCH]
         if unmatched:
             problems.append(f"the scan is unlike the fit at the {', '.join(unmatched)}")
-        if coverage < LEAST_COVERAGE:
+        if coverage < MIN_COVERAGE:
             problems.append(f"only {coverage:.0%} of the face is on the scan")
-        if median > MOST_DISTANCE_MM * to_mm:
+        if median > MAX_DISTANCE_MM * to_mm:
             problems.append(f"half of the scan is more than {median:.1f} mm from the fit")
-        if strained > MOST_STRAINED or fold_count > len(model.faces) / 1000:
+        if strained > MAX_STRAINED or fold_count > len(model.faces) / 1000:
             problems.append(f"the fit is distorted ({strained:.0%} strained, {fold_count} folds)")
-    if missed := np.count_nonzero(errors > MOST_LANDMARK_MM * to_mm):
+    if missed := np.count_nonzero(errors > MAX_LANDMARK_MM * to_mm):
         problems.append(
             f"{missed} of {len(errors)} landmarks disagree with the rest, most of all that of "
             f"vertex {landmarks.vertices[errors.argmax()]}, by {errors.max():.0f} mm"

@@ -7,14 +7,14 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from gmapkit.errors import InputError
-from gmapkit.mesh.anatomy import ramp
-from gmapkit.mesh.extension import Extension
+from gmapkit.mesh.face.anatomy import ramp
+from gmapkit.mesh.face.extension import Extension
+from gmapkit.mesh.face.prior import between_lips_or_lids, parting, untorn
 from gmapkit.mesh.normals import vertex_normals
-from gmapkit.mesh.registration.prior import between_lips_or_lids, parting, untorn
 from gmapkit.mesh.registration.report import Report, scan_gaps
-from gmapkit.mesh.registration.samples import Samples, Scan, dot, nearest_blend
 from gmapkit.mesh.registration.stages import Fitted
 from gmapkit.mesh.registration.template import Template
+from gmapkit.mesh.scan import Samples, Scan, dot, nearest_blend
 from gmapkit.mesh.surface import Surface
 
 SKIN_MM, CLOUD_FADE_MM = 2.0, 35.0

@@ -8,16 +8,16 @@ import numpy as np
 from gmapkit.atomic import PathLike
 from gmapkit.errors import InputError
 from gmapkit.mesh.alignment import rigid_fit
+from gmapkit.mesh.correspondence import NO_LANDMARKS, Landmarks
+from gmapkit.mesh.face.search import likely_poses
+from gmapkit.mesh.face.units import MAX_SIZE_RATIO, millimetres_per_unit, named_unit
 from gmapkit.mesh.mesh import Mesh
-from gmapkit.mesh.registration.correspondence import NO_LANDMARKS, Landmarks
 from gmapkit.mesh.registration.landmarks import checked_landmarks, read_landmarks, span_a_face
-from gmapkit.mesh.registration.report import LEAST_LIKENESS, PoorFit, judge
+from gmapkit.mesh.registration.report import MIN_LIKENESS, PoorFit, judge
 from gmapkit.mesh.registration.result import Registration
-from gmapkit.mesh.registration.samples import Scan
-from gmapkit.mesh.registration.search import likely_poses
 from gmapkit.mesh.registration.stages import best_pose, fit_to_scan
 from gmapkit.mesh.registration.template import prepare
-from gmapkit.mesh.units import MOST_SIZE_RATIO, millimetres_per_unit, named_unit
+from gmapkit.mesh.scan import Scan
 
 
 def register(
@@ -51,13 +51,13 @@ def register(
     if span_a_face(model.mean[marks.vertices]):
         marked.append(rigid_fit(model.mean[marks.vertices], marks.points, scale=True))
     likeness, pose = best_pose(surface, chain(marked, likely_poses(surface, known_unit)))
-    if marked and likeness < LEAST_LIKENESS:
+    if marked and likeness < MIN_LIKENESS:
         likeness, pose = best_pose(surface, marked)[0], marked[0]
     fitted = fit_to_scan(model, surface, pose, marks)
     fitted = fitted._replace(vertices=folds.undo(fitted.vertices))
 
     unit = known_unit or millimetres_per_unit(pose.apply(fitted.vertices), reference=model.mean)
-    if not 1 / MOST_SIZE_RATIO < pose.scale * unit < MOST_SIZE_RATIO and likeness > LEAST_LIKENESS:
+    if not 1 / MAX_SIZE_RATIO < pose.scale * unit < MAX_SIZE_RATIO and likeness > MIN_LIKENESS:
         raise InputError(
             f"In {units}, the face would be {pose.scale * unit:.3g} times the usual size. "
             "Name the scan's real units, or leave them to be inferred."

@@ -8,12 +8,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from gmapkit.mesh.alignment import Similarity
+from gmapkit.mesh.correspondence import NO_LANDMARKS, Landmarks, Matcher
+from gmapkit.mesh.face.prior import bundled_prior
+from gmapkit.mesh.face.shape_fit import Fit, ShapeModel, Target, fit_shape
 from gmapkit.mesh.normals import vertex_normals
-from gmapkit.mesh.registration.correspondence import NO_LANDMARKS, Landmarks, Matcher
 from gmapkit.mesh.registration.detail_fit import fit_detail
-from gmapkit.mesh.registration.prior import bundled_prior
-from gmapkit.mesh.registration.samples import Samples, Scan, dot
-from gmapkit.mesh.registration.shape_fit import Fit, ShapeModel, Target, fit_shape
+from gmapkit.mesh.scan import Samples, Scan, dot
 
 # Expressions so far from rest that closest points would not lead there.
 STARTS: tuple[dict[str, float], ...] = (

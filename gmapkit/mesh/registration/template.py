@@ -9,19 +9,19 @@ from scipy.spatial import KDTree
 from gmapkit.errors import InputError
 from gmapkit.mesh import topology
 from gmapkit.mesh.alignment import rigid_fit
-from gmapkit.mesh.extension import Extension
+from gmapkit.mesh.face.extension import Extension
+from gmapkit.mesh.face.prior import bundled_prior, transfer_prior
+from gmapkit.mesh.face.search import likely_poses
+from gmapkit.mesh.face.shape_fit import ShapeModel
 from gmapkit.mesh.mesh import Mesh
 from gmapkit.mesh.normals import vertex_normals
 from gmapkit.mesh.registration.detail_fit import Folds
-from gmapkit.mesh.registration.prior import bundled_prior, transfer_prior
-from gmapkit.mesh.registration.report import LEAST_LIKENESS
-from gmapkit.mesh.registration.samples import Scan
-from gmapkit.mesh.registration.search import likely_poses
-from gmapkit.mesh.registration.shape_fit import ShapeModel
+from gmapkit.mesh.registration.report import MIN_LIKENESS
 from gmapkit.mesh.registration.stages import best_pose, fit_to_scan
+from gmapkit.mesh.scan import Scan
 from gmapkit.mesh.surface import Surface
 
-MOST_VERTICES = 200_000
+MAX_VERTICES = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +53,10 @@ def prepare(template: Mesh) -> Template:
     """The last result is kept, since a batch of scans shares its template."""
     if not len(template.faces) or not np.isfinite(template.vertices).all():
         raise InputError("The template must be a mesh with faces and finite vertices.")
-    if len(template.vertices) > MOST_VERTICES:
+    if len(template.vertices) > MAX_VERTICES:
         raise InputError(
             f"The template has {len(template.vertices):,} vertices; the limit is "
-            f"{MOST_VERTICES:,}. Decimate it, or check that scan and template are not swapped."
+            f"{MAX_VERTICES:,}. Decimate it, or check that scan and template are not swapped."
         )
     return _prepare(template.vertices.tobytes(), template.faces.tobytes())
 
@@ -85,7 +85,7 @@ def _on_own_topology(prior: ShapeModel, vertices: np.ndarray) -> ShapeModel:
 
 def _on_other_topology(prior: ShapeModel, surface: Scan) -> Template:
     likeness, pose = best_pose(surface, likely_poses(surface))
-    if likeness < LEAST_LIKENESS:
+    if likeness < MIN_LIKENESS:
         raise InputError(
             "No face was found on the template. It must be a human face or head, with its nose "
             "and eyes."

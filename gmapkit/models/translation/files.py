@@ -14,10 +14,10 @@ from threadpoolctl import threadpool_limits
 
 from gmapkit.atomic import PathLike
 from gmapkit.errors import InputError
+from gmapkit.mesh.face.units import named_unit
 from gmapkit.mesh.io import read_mesh, write_mesh
 from gmapkit.mesh.io.files import mesh_suffix
 from gmapkit.mesh.io.morph_targets import write_morph_targets
-from gmapkit.mesh.units import named_unit
 from gmapkit.models.translation.mask import MaskLike
 from gmapkit.models.translation.paths import Task, plan
 from gmapkit.models.translation.placement import Placement, place

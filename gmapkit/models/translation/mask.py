@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from gmapkit.atomic import PathLike
 from gmapkit.errors import InputError
-from gmapkit.mesh.anatomy import nose_tip, ramp
+from gmapkit.mesh.face.anatomy import nose_tip, ramp
 from gmapkit.mesh.io import SUFFIXES, read_mesh
 from gmapkit.mesh.io.files import read_bytes
 from gmapkit.mesh.io.npy import load_array
@@ -90,7 +90,7 @@ def _depth_inside(mesh: Mesh, chosen: np.ndarray) -> np.ndarray:
     """Each vertex's distance over the surface to the nearest that is not chosen."""
     from scipy.sparse.csgraph import dijkstra
 
-    from gmapkit.mesh.extension import edge_lengths
+    from gmapkit.mesh.face.extension import edge_lengths
     from gmapkit.mesh.matching import weld
 
     first, group = weld(mesh.vertices)

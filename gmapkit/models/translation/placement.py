@@ -12,12 +12,12 @@ import numpy as np
 
 from gmapkit.errors import InputError
 from gmapkit.mesh.alignment import Similarity, rigid_fit, stable_fit
+from gmapkit.mesh.face.units import MAX_SIZE_RATIO, millimetres_per_unit, unit_name
 from gmapkit.mesh.matching import match_vertices
 from gmapkit.mesh.mesh import Mesh
-from gmapkit.mesh.units import MOST_SIZE_RATIO, millimetres_per_unit, unit_name
 
 if TYPE_CHECKING:
-    from gmapkit.mesh.extension import Extension
+    from gmapkit.mesh.face.extension import Extension
     from gmapkit.models.model import Model
 
 # Between a face and the template, in their best alignment.
@@ -130,7 +130,7 @@ class _Template:
         target = self.mesh.vertices[ids]
         inferred = millimetres_per_unit(points, None, target)
         scale = inferred if units is None else millimetres_per_unit(points, units)
-        if not 1 / MOST_SIZE_RATIO < scale / inferred < MOST_SIZE_RATIO:
+        if not 1 / MAX_SIZE_RATIO < scale / inferred < MAX_SIZE_RATIO:
             raise InputError(
                 f"In {units}, this face is about {scale / inferred:.2g} times the size of a real "
                 "one. Check --units, or leave it out to have the unit inferred."
@@ -167,6 +167,8 @@ def _template_of(model: Model) -> _Template:
 
 
 def _extension(points: np.ndarray, faces: np.ndarray, known: np.ndarray) -> Extension:
-    from gmapkit.mesh.extension import Extension  # scipy takes longer to load than a face to edit
+    from gmapkit.mesh.face.extension import (
+        Extension,  # scipy takes longer to load than a face to edit
+    )
 
     return Extension(points, faces, known)

@@ -31,7 +31,7 @@ SMALL_OUTPUT = 0.02  # makes the first outputs no larger than a face
 SMALL_HEAD_RATE = 0.003  # at the full rate, one step moves small heads by many times their size
 # A map's mean face differs from its mirror image by more than this share of its size only if
 # flipping the map does not mirror it.
-MOST_LOPSIDED = 0.05
+MAX_LOPSIDED = 0.05
 # Shorter runs end before compiling has paid for itself.
 STEPS_WORTH_COMPILING, MINUTES_WORTH_COMPILING = 3000, 3
 
@@ -141,7 +141,7 @@ class PaperRecipe(Recipe):
     def _require_symmetric_map(self, mean: np.ndarray) -> None:
         gmap = self.examples.gmap
         image = gmap.rasterize(self.examples.upload(mean[None].astype(np.float32)))
-        if symmetry_loss(image, gmap.mirror_axis, image.new_ones(1)) > MOST_LOPSIDED:
+        if symmetry_loss(image, gmap.mirror_axis, image.new_ones(1)) > MAX_LOPSIDED:
             raise InputError(
                 "Flipping this map does not mirror the face, as the symmetry loss needs. "
                 "Use a map from `gmapkit build-map`, or add --without symmetry."

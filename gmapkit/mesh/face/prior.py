@@ -8,11 +8,11 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from gmapkit.mesh import topology
-from gmapkit.mesh.face_model import ANCESTRIES, load_face_model
+from gmapkit.mesh.face.model import ANCESTRIES, load_face_model
+from gmapkit.mesh.face.shape_fit import ShapeModel
 from gmapkit.mesh.laplacian import factorize, laplacian
 from gmapkit.mesh.normals import vertex_normals
-from gmapkit.mesh.registration.samples import dot, nearest_blend
-from gmapkit.mesh.registration.shape_fit import ShapeModel
+from gmapkit.mesh.scan import dot, nearest_blend
 from gmapkit.mesh.surface import Surface
 
 IDENTITY_MODES, COARSE_IDENTITY_MODES = 50, 25
@@ -137,9 +137,9 @@ def _model(
     loops = topology.group_labels(edges[uses == 1], len(mean))[rim]
     outer = (np.abs(mean[rim] - [0, 5, -20]) > [60, 65, 40]).any(axis=1)
     # Half-way between even by area and even by vertex, since meshes are dense at their features.
-    areas = np.bincount(faces.ravel(), topology.face_areas(mean, faces).repeat(3), len(mean))
-    luck = np.random.default_rng(0).exponential(size=len(mean))
-    probes = np.argsort(-np.sqrt(areas) / luck)[: np.count_nonzero(areas)]
+    areas = np.bincount(faces.ravel(), topology.triangle_areas(mean, faces).repeat(3), len(mean))
+    sampling_keys = np.random.default_rng(0).exponential(size=len(mean))
+    probes = np.argsort(-np.sqrt(areas) / sampling_keys)[: np.count_nonzero(areas)]
     warps = _warps(mean, mean[probes[:400]])
     warps *= np.reshape(looseness, (-1, 1, 1))
     return ShapeModel(

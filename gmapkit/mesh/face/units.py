@@ -14,7 +14,7 @@ PLAUSIBLE_RATIOS = (0.65, 1.4)
 PLAUSIBLE_DIAMETERS_MM = (100.0, 700.0)
 USUAL_DIAMETER_MM = 220.0
 # With units given, a face more than this many times too large or small is a mistake.
-MOST_SIZE_RATIO = 3.0
+MAX_SIZE_RATIO = 3.0
 
 
 def millimetres_per_unit(

@@ -10,7 +10,8 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 
-from gmapkit.mesh import anatomy, topology
+from gmapkit.mesh import topology
+from gmapkit.mesh.face import anatomy
 from gmapkit.mesh.laplacian import factorize
 from gmapkit.mesh.matching import weld
 from gmapkit.mesh.plate import Plate, without_collapsed

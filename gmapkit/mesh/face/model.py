@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-MODEL_FILE = Path(__file__).resolve().parents[1] / "assets" / "face_model.npz"
+MODEL_FILE = Path(__file__).resolve().parents[2] / "assets" / "face_model.npz"
 FORMAT_VERSION = 1
 STEP_MM = 0.025  # the unit of the stored offsets
 GENDERS = ("female", "male")

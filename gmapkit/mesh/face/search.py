@@ -7,16 +7,16 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from gmapkit.mesh.alignment import Similarity
-from gmapkit.mesh.face_model import load_face_model
+from gmapkit.mesh.face.model import load_face_model
 from gmapkit.mesh.mesh import Mesh
 from gmapkit.mesh.normals import unit_vectors
-from gmapkit.mesh.registration.samples import Samples, Scan, dot
+from gmapkit.mesh.scan import Samples, Scan, dot
 
 # The square root of a scan's area, from part of a face to a whole body.
 SIZES_MM = np.geomspace(120, 1400, 9)
 ROLLS = 10
 UNSEEN_SCORE = 0.3  # of a point beyond the scan's edge, which speaks neither for nor against
-POSES_PER_SIZE, MOST_POSES = 3, 14
+POSES_PER_SIZE, MAX_POSES = 3, 14
 
 
 def likely_poses(scan: Scan, millimetres_per_unit: float | None = None) -> Iterator[Similarity]:
@@ -27,7 +27,7 @@ def likely_poses(scan: Scan, millimetres_per_unit: float | None = None) -> Itera
     for _, pose in _search(scan, millimetres_per_unit):
         yield pose
     found = [scored for scale in SIZES_MM / size for scored in _search(scan, scale)]
-    for _, pose in sorted(found, key=lambda scored: -scored[0])[:MOST_POSES]:
+    for _, pose in sorted(found, key=lambda scored: -scored[0])[:MAX_POSES]:
         yield pose
 
 
@@ -110,5 +110,5 @@ def _upper_face() -> Samples:
     distance = np.linalg.norm(samples.points - [0, 18, -15], axis=1)
     chosen = np.flatnonzero((distance < 58) & (samples.points[:, 1] > -22))
     # Shuffled, with the nose drawn more often, so that any leading part will do.
-    luck = np.random.default_rng(0).exponential(size=len(chosen))
-    return samples.take(chosen[np.argsort(luck * (10 + distance[chosen]) ** 2)])
+    sampling_keys = np.random.default_rng(0).exponential(size=len(chosen))
+    return samples.take(chosen[np.argsort(sampling_keys * (10 + distance[chosen]) ** 2)])

@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.distance import pdist
 from support.toy_head import toy_head
 
-from gmapkit.mesh.extension import DECAY_MM, REACH_MM, Extension
+from gmapkit.mesh.face.extension import DECAY_MM, REACH_MM, Extension
 
 
 @pytest.fixture(scope="module")
@@ -49,10 +49,10 @@ def test_rounding_errors_in_the_mesh_change_nothing():
     assert np.abs(one - other).max() < 0.005
 
 
-@pytest.mark.parametrize(("split", "most_factorized"), [(False, 1000), (True, 1000), (False, 200)])
-def test_skin_fades_as_a_plate_on_springs_does(split, most_factorized, monkeypatch):
+@pytest.mark.parametrize(("split", "max_factorized"), [(False, 1000), (True, 1000), (False, 200)])
+def test_skin_fades_as_a_plate_on_springs_does(split, max_factorized, monkeypatch):
     """On a strip, the exact answer is (1 + s / decay) exp(-s / decay): level where it starts."""
-    monkeypatch.setattr("gmapkit.mesh.plate.MOST_FACTORIZED", most_factorized)
+    monkeypatch.setattr("gmapkit.mesh.plate.MAX_FACTORIZED", max_factorized)
     ids = np.arange(5 * 161).reshape(5, 161)
     quads = np.stack([ids[:-1, :-1], ids[:-1, 1:], ids[1:, 1:], ids[1:, :-1]], -1).reshape(-1, 4)
     faces = quads[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)

@@ -16,12 +16,12 @@ from gmapkit.mesh import topology
 from gmapkit.mesh.alignment import Similarity
 from gmapkit.mesh.matching import weld
 from gmapkit.mesh.mesh import Mesh
-from gmapkit.mesh.normals import face_normals, unit_vectors
+from gmapkit.mesh.normals import triangle_normals, unit_vectors
 from gmapkit.mesh.surface import Surface
 
-FEWEST_POINTS = 100
-MOST_CLOUD_POINTS = 100_000
-MOST_SAMPLES = 100_000
+MIN_POINTS = 100
+MAX_CLOUD_POINTS = 100_000
+MAX_SAMPLES = 100_000
 NEIGHBOURS = 14
 # Multiples of these, modulo 1, fill a line and a square evenly.
 GOLDEN, PLASTIC = 0.6180339887498949, (0.7548776662466927, 0.5698402909980532)
@@ -63,10 +63,10 @@ class Scan:
         first, self.welded = weld(np.where(finite[:, None], mesh.vertices, 0))
         self.vertices = mesh.vertices[first]
         self.faces = self.welded[mesh.faces[finite[mesh.faces].all(axis=1)]]
-        if finite[first].sum() < FEWEST_POINTS:
+        if finite[first].sum() < MIN_POINTS:
             raise InputError(
                 f"The {name} has {finite[first].sum()} distinct points, and at least "
-                f"{FEWEST_POINTS} are needed to register it."
+                f"{MIN_POINTS} are needed to register it."
             )
         if len(self.faces):
             self._from_triangles()
@@ -77,7 +77,7 @@ class Scan:
             raise InputError(f"The {name} has no surface: its points lie on one line.")
 
     def _from_triangles(self) -> None:
-        normals = face_normals(self.vertices, self.faces)
+        normals = triangle_normals(self.vertices, self.faces)
         self.areas = np.linalg.norm(normals, axis=1) / 2
         self.normals = unit_vectors(normals)
         self.centres = self.vertices[self.faces.T].mean(axis=0)
@@ -92,8 +92,8 @@ class Scan:
         self.is_wound = len(clashes) > len(self.faces) and clashes.mean() < 0.002
 
     def _from_points(self, points: np.ndarray) -> None:
-        if len(points) > MOST_CLOUD_POINTS:
-            points = points[np.random.default_rng(0).permutation(len(points))[:MOST_CLOUD_POINTS]]
+        if len(points) > MAX_CLOUD_POINTS:
+            points = points[np.random.default_rng(0).permutation(len(points))[:MAX_CLOUD_POINTS]]
         distances, neighbours = KDTree(points, balanced_tree=False).query(points, NEIGHBOURS)
         offsets = points[neighbours] - points[:, None]
         drift = offsets.mean(axis=1)
@@ -112,7 +112,7 @@ class Scan:
         """Points about `spacing` apart, on the elements that the mask `within` marks."""
         whole = within is None or not self.areas[within].any()
         areas = self.areas if whole else self.areas * within
-        spacing = float(np.clip(spacing, *np.sqrt(areas.sum() / [MOST_SAMPLES, FEWEST_POINTS])))
+        spacing = float(np.clip(spacing, *np.sqrt(areas.sum() / [MAX_SAMPLES, MIN_POINTS])))
         # In steps, and element by element, so that a rounding error changes hardly any sample.
         size = np.sqrt(self.area)
         spacing = size * 1.1 ** np.round(np.log(spacing / size) / np.log(1.1))
@@ -144,7 +144,7 @@ class Scan:
         """Points along the open edges of a mesh, at most `spacing` apart unless they are many."""
         start, end = self.vertices[self.rim_edges.T]
         lengths = np.linalg.norm(end - start, axis=1)
-        counts = (lengths / max(spacing, lengths.sum() / MOST_SAMPLES)).astype(int) + 1
+        counts = (lengths / max(spacing, lengths.sum() / MAX_SAMPLES)).astype(int) + 1
         edge, place = _runs(counts)
         return start[edge] + ((place + 0.5) / counts[edge])[:, None] * (end - start)[edge]
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from gmapkit.mesh.normals import unit_vectors
-from gmapkit.mesh.registration.samples import Samples, dot
+from gmapkit.mesh.scan import Samples, dot
 
 
 class Landmarks(NamedTuple):

@@ -8,10 +8,10 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from gmapkit.mesh.alignment import Similarity
+from gmapkit.mesh.correspondence import NO_LANDMARKS, Landmarks, Matcher, Pairs
+from gmapkit.mesh.face.search import UNSEEN_SCORE
 from gmapkit.mesh.normals import vertex_normals
-from gmapkit.mesh.registration.correspondence import NO_LANDMARKS, Landmarks, Matcher, Pairs
-from gmapkit.mesh.registration.samples import dot
-from gmapkit.mesh.registration.search import UNSEEN_SCORE
+from gmapkit.mesh.scan import dot
 
 OBSERVATIONS = 120  # neighbouring pairs err alike, so all together count as only this many
 LANDMARK_MM = 0.6

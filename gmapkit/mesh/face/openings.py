@@ -3,20 +3,20 @@
 import numpy as np
 
 from gmapkit.mesh import topology
-from gmapkit.mesh.normals import face_normals, vertex_normals
-from gmapkit.mesh.pose import EYE, MOUTH
+from gmapkit.mesh.face.pose import EYE, MOUTH
+from gmapkit.mesh.normals import triangle_normals, vertex_normals
 from gmapkit.mesh.surface import Surface, spiral_directions
 
 OPENINGS = {"left eye": EYE, "right eye": EYE * (-1, 1, 1), "mouth": MOUTH}
 """Where each opening lies. Left is the face's own left, +x."""
 
-SMALLEST_CAVITY_MM2 = 150
+MIN_CAVITY_MM2 = 150
 
 
 def is_whole_head(points: np.ndarray, faces: np.ndarray) -> bool:
     """Whether the skin goes on round the back of the skull. A mask with ears and neck does not."""
     behind = points[faces, 2].mean(axis=1) < -140
-    return face_normals(points, faces[behind])[:, 2].clip(max=0).sum() / 2 < -3000
+    return triangle_normals(points, faces[behind])[:, 2].clip(max=0).sum() / 2 < -3000
 
 
 def distance_from_face(points: np.ndarray) -> np.ndarray:
@@ -61,10 +61,10 @@ def find_cavities(
     edges = topology.half_edges(faces)
     region = topology.group_labels(edges[hidden[edges].all(axis=1)], len(points))
     inside = faces[hidden[faces].all(axis=1)]
-    area = np.bincount(region[inside[:, 0]], topology.face_areas(points, inside), len(points))
+    area = np.bincount(region[inside[:, 0]], topology.triangle_areas(points, inside), len(points))
     borders_on_sight = hidden & (graph @ (in_skin & ~hidden) > 0)
     cavities = np.zeros(len(points), dtype=bool)
-    for label in np.flatnonzero(area > SMALLEST_CAVITY_MM2):
+    for label in np.flatnonzero(area > MIN_CAVITY_MM2):
         entrance = points[borders_on_sight & (region == label)]
         if len(entrance):
             front = entrance[entrance[:, 2] >= np.median(entrance[:, 2])]
@@ -73,7 +73,7 @@ def find_cavities(
     return cavities
 
 
-def without_ears(faces: np.ndarray) -> np.ndarray:
+def trim_dangling_triangles(faces: np.ndarray) -> np.ndarray:
     """The indices of the faces left after trimming those that hang on by one edge."""
     kept = np.arange(len(faces))
     for _ in range(3):

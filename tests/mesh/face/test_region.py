@@ -8,7 +8,7 @@ from support.sculpts import disguised, mask
 from gmapkit import InputError
 from gmapkit.data.synthetic import FaceGenerator
 from gmapkit.mesh import topology
-from gmapkit.mesh.face_region import find_face_region, find_skin
+from gmapkit.mesh.face.region import find_face_region, find_skin
 from gmapkit.mesh.mesh import Mesh
 
 ALL_RIMS = {"left eye", "right eye", "mouth"}

@@ -5,16 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from gmapkit.errors import InputError
-from gmapkit.mesh import face_crop, repair, topology
-from gmapkit.mesh.pose import GOOD_FIT_MM, FacePose, find_face
+from gmapkit.mesh import repair, topology
+from gmapkit.mesh.face import openings
+from gmapkit.mesh.face.pose import GOOD_FIT_MM, FacePose, find_face
 from gmapkit.mesh.surface import Surface
 from gmapkit.mesh.symmetry import MirrorPlane, mirror_planes
 from gmapkit.mesh.symmetry_pairs import mirror_pairs
 
 # Real faces measure up to 0.016, even with the mouth drawn to one side.
-MOST_ASYMMETRY = 0.035
-WORST_FIT_MM = 5.5
-FEWEST_TRIANGLES = 24
+MAX_ASYMMETRY = 0.035
+MAX_FIT_MM = 5.5
+MIN_TRIANGLES = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,11 +78,11 @@ def find_skin(
     """
     across = None if up is None or forward is None else np.cross(up, forward)
     piece = repair.smooth_pieces(vertices, faces)
-    area = np.bincount(piece, topology.face_areas(vertices, faces))
-    area[np.bincount(piece) < FEWEST_TRIANGLES] = 0
+    area = np.bincount(piece, topology.triangle_areas(vertices, faces))
+    area[np.bincount(piece) < MIN_TRIANGLES] = 0
     if not area.max() > 0:
         raise InputError(
-            f"The mesh has no surface of {FEWEST_TRIANGLES} or more joined triangles with an area. "
+            f"The mesh has no surface of {MIN_TRIANGLES} or more joined triangles with an area. "
             "If its triangles lie apart, merge their vertices by distance."
         )
     found: list[tuple[np.ndarray, FacePose]] = []
@@ -118,7 +119,7 @@ def find_face_region(
     representative = repair.seam_representatives(vertices, faces)
     if copies := np.count_nonzero(representative != np.arange(len(vertices))):
         notes.append(f"Joined {copies:,} vertices that were split along seams.")
-    clean = representative[faces][repair.distinct_faces(representative[faces])]
+    clean = representative[faces][repair.distinct_triangles(representative[faces])]
     if len(clean) < len(faces):
         notes.append(f"Left out {len(faces) - len(clean):,} duplicate or collapsed triangles.")
     if not len(clean):
@@ -133,16 +134,16 @@ def find_face_region(
         points = np.nan_to_num(pose.apply(vertices), posinf=0, neginf=0)
     if isinstance(crop, np.ndarray):
         skin = skin[np.isin(skin, representative[crop]).all(axis=1)]
-        if len(skin) < FEWEST_TRIANGLES:
+        if len(skin) < MIN_TRIANGLES:
             raise InputError("The crop holds too few triangles. List all three corners of each.")
     automatic = isinstance(crop, str) and crop == "auto"
-    found = up is not None or pose.by_openings or pose.misfit < WORST_FIT_MM
-    whole_head = automatic and found and face_crop.is_whole_head(points, skin)
-    distance = face_crop.distance_from_face(points) if whole_head else np.zeros(len(points))
+    found = up is not None or pose.by_openings or pose.misfit < MAX_FIT_MM
+    whole_head = automatic and found and openings.is_whole_head(points, skin)
+    distance = openings.distance_from_face(points) if whole_head else np.zeros(len(points))
     skin = skin[(distance[skin] < 1.3).all(axis=1)]
-    if len(skin) >= FEWEST_TRIANGLES:
+    if len(skin) >= MIN_TRIANGLES:
         _require_symmetry(points, skin, pose)
-    if len(skin) < FEWEST_TRIANGLES or not found:
+    if len(skin) < MIN_TRIANGLES or not found:
         raise InputError(
             f"No face was found: a typical one fits no closer than {pose.misfit:.1f} mm. If this "
             "is a stylized face, say which way it stands with --up and --forward."
@@ -158,7 +159,7 @@ def find_face_region(
 
     ids, sheet = topology.compact(sheet)
     loops = topology.boundary_loops(sheet)
-    rims = face_crop.find_rims(points[ids], loops)
+    rims = openings.find_rims(points[ids], loops)
     rest = [loop for index, loop in enumerate(loops) if index not in rims.values()]
     rest.sort(key=lambda loop: topology.loop_steps(points[ids], loop).sum())
     if not rest or len(rest[-1]) < 4:
@@ -184,11 +185,11 @@ def _require_symmetry(points: np.ndarray, skin: np.ndarray, pose: FacePose) -> N
     samples = surface.samples(1000)[0]
     mirrored = samples * (-1, 1, 1)
     gap = np.linalg.norm(surface.nearest(mirrored)[0] - mirrored, axis=1) / surface.radius
-    if gap.mean() > MOST_ASYMMETRY:
+    if gap.mean() > MAX_ASYMMETRY:
         x, y, z = samples[gap.argmax()] / pose.scale @ pose.axes + pose.nose_tip
         raise InputError(
             f"The mesh has no mirror symmetry: its best mirror image lies {gap.mean():.1%} of "
-            f"its radius away (the limit is {MOST_ASYMMETRY:.1%}), and furthest near "
+            f"its radius away (the limit is {MAX_ASYMMETRY:.1%}), and furthest near "
             f"({x:.4g}, {y:.4g}, {z:.4g}). Use a whole, neutral face or the mean of a dataset, "
             "or pick a symmetric part with --crop."
         )
@@ -216,18 +217,16 @@ def _cropped(
     outside = distance + distance[twin] >= 2
     if outside.any():
         notes.append("Cut the face out of a whole head.")
-    closed = set(face_crop.OPENINGS) - set(
-        face_crop.find_rims(points, topology.boundary_loops(skin))
-    )
+    closed = set(openings.OPENINGS) - set(openings.find_rims(points, topology.boundary_loops(skin)))
     if closed:
-        cavities = face_crop.find_cavities(points, skin, all_faces, closed)
+        cavities = openings.find_cavities(points, skin, all_faces, closed)
         if cavities.any():
             notes.append("Left out the cavities behind the lips or lids.")
         outside |= cavities | cavities[twin]
     if not outside.any():
         return skin
     skin = skin[~outside[skin].any(axis=1)]
-    if len(skin) < FEWEST_TRIANGLES:
+    if len(skin) < MIN_TRIANGLES:
         raise InputError("Too little of the mesh is left after cropping. Try --crop none.")
     skin = skin[repair.largest_sheet(points, skin)]
-    return skin[face_crop.without_ears(skin)]
+    return skin[openings.trim_dangling_triangles(skin)]

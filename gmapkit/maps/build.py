@@ -63,7 +63,7 @@ def build_map(
     places = overrides.landmark_places(landmarks, len(mesh.vertices))
 
     progress("Finding the face", 0, 1)
-    region = find_face_region(mesh.vertices, mesh.faces, kept, *overrides.axes(up, forward))
+    region = find_face_region(mesh.vertices, mesh.faces, kept, overrides.axes(up, forward))
     if note:
         for sentence in region.notes:
             note(sentence)

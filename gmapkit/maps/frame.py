@@ -1,11 +1,13 @@
-"""The face frame: the mirror plane is x = 0, +y is up and +z points out of the face."""
+"""Puts a mapped mesh into the face frame, which `gmapkit.mesh.face.anatomy` defines."""
 
 import numpy as np
 
 from gmapkit.errors import InputError
 from gmapkit.maps.geometric_map import GeometricMap
 from gmapkit.mesh.alignment import Similarity
-from gmapkit.mesh.face.pose import GOOD_FIT_MM, find_face
+from gmapkit.mesh.face.anatomy import nose_tip
+from gmapkit.mesh.face.symmetric import symmetric_face
+from gmapkit.mesh.face.units import millimetres_per_unit
 from gmapkit.mesh.normals import triangle_normals, unit_vectors
 from gmapkit.mesh.repair import wind_outwards
 from gmapkit.mesh.surface import Surface
@@ -15,7 +17,7 @@ from gmapkit.mesh.symmetry import MirrorPlane, mirror_planes
 def face_frame(vertices: np.ndarray, gmap: GeometricMap) -> Similarity:
     """The rigid motion that puts a mesh of the map's topology, (V, 3), into the face frame.
 
-    The origin is the middle of the mapped vertices, on the mirror plane. Units do not change.
+    Units do not change. Where no face is found, the map's layout says which way is up.
     """
     points = np.asarray(vertices, np.float64)[gmap.vertex_ids.cpu().numpy()]
     uv, mirror = gmap.uv.cpu().numpy(), gmap.mirror.cpu().numpy()
@@ -38,12 +40,11 @@ def face_frame(vertices: np.ndarray, gmap: GeometricMap) -> Similarity:
     up = unit_vectors(down @ plane.normal * plane.normal - down)
     forward = np.cross(plane.normal, up)
     forward *= 1 if surface.areas @ surface.normals @ forward >= 0 else -1
-    axes = np.stack([np.cross(up, forward), up, forward])
-    pose = find_face(surface, plane)
-    if not pose.by_openings:
-        # A stylized face may have been told which way is up. Then the layout knows better.
-        by_layout = find_face(surface, plane, up, forward)
-        pose = pose if pose.misfit < 0.7 * by_layout.misfit else by_layout
-    if pose.misfit < GOOD_FIT_MM or pose.by_openings:
-        axes = pose.axes
-    return Similarity(axes, -axes @ (middle + plane.reflect(middle)) / 2)
+    rotation = np.column_stack([np.cross(up, forward), up, forward])
+    # A stylized face may have been told which way is up. Then the layout knows better.
+    if (face := symmetric_face(surface, plane)).is_sure:
+        rotation = face.found.pose.rotation
+
+    centre, scale = (middle + plane.reflect(middle)) / 2, millimetres_per_unit(points)
+    tip = nose_tip((points - centre) @ rotation * scale) / scale
+    return Similarity(rotation.T, -centre @ rotation - tip)

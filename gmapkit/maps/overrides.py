@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from gmapkit.atomic import PathLike
 from gmapkit.errors import InputError
+from gmapkit.mesh.normals import unit_vectors
 from gmapkit.table import MAX_BYTES, read_number, read_vertex_table
 
 MAX_ROWS = 5_000_000
@@ -48,16 +49,17 @@ def landmark_places(landmarks: Landmarks | None, vertex_count: int) -> dict[int,
     return places
 
 
-def axes(up: Direction | None, forward: Direction | None) -> tuple[np.ndarray, ...]:
-    """Both directions as unit vectors, or nothing if neither is given."""
+def axes(up: Direction | None, forward: Direction | None) -> np.ndarray | None:
+    """The face frame's axes as the columns of a rotation, or None if no direction is given."""
     if up is None and forward is None:
-        return ()
+        return None
     if up is None or forward is None:
         raise InputError("Give --up and --forward together, or neither.")
     upwards, forwards = _direction(up), _direction(forward)
     if abs(upwards @ forwards) > 0.7:
         raise InputError(f"Up ({up}) and forward ({forward}) must be roughly at right angles.")
-    return upwards, forwards
+    across = unit_vectors(np.cross(upwards, forwards))
+    return np.column_stack([across, upwards, np.cross(across, upwards)])
 
 
 def _direction(given: Direction) -> np.ndarray:

@@ -37,6 +37,9 @@ class Similarity:
         return Similarity(other.rotation @ self.rotation, translation, other.scale * self.scale)
 
 
+IDENTITY = Similarity(np.eye(3), np.zeros(3))
+
+
 def rigid_fit(
     source: ArrayLike, target: ArrayLike, weights: ArrayLike | None = None, scale: bool = False
 ) -> Similarity:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from gmapkit.mesh.normals import unit_vectors
-from gmapkit.mesh.scan import Samples, dot
+from gmapkit.mesh.normals import dot, unit_vectors
+from gmapkit.mesh.scan import Samples
 
 
 class Landmarks(NamedTuple):

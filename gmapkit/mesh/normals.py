@@ -23,6 +23,11 @@ def unit_vectors(vectors: np.ndarray) -> np.ndarray:
     return _unit(vectors.T).T
 
 
+def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """(...) dot products of (..., 3) vectors."""
+    return np.einsum("...i,...i->...", a, b)
+
+
 def normal_users(
     normals: np.ndarray, vertices: np.ndarray, faces: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

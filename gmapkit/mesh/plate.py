@@ -58,13 +58,10 @@ class Plate:
         coarse_free = np.bincount(clusters, free) > 0
         if coarse_free.sum() < 0.8 * len(self._free):
             self._coarse = Plate(
-                self._average @ points, without_collapsed(clusters[faces]), coarse_free, decay
+                self._average @ points,
+                topology.without_collapsed(clusters[faces]),
+                coarse_free,
+                decay,
             )
             steps = sparse.diags_array(0.8 / self.stiffness.diagonal()[self._free].clip(1e-9))
             self._smoothing = steps @ self.stiffness[self._free]
-
-
-def without_collapsed(faces: np.ndarray) -> np.ndarray:
-    """The triangles that have three different vertices."""
-    a, b, c = faces.T
-    return faces[(a != b) & (b != c) & (c != a)]

@@ -145,3 +145,11 @@ def require_no_handles(vertices: np.ndarray, faces: np.ndarray) -> None:
             f"The face has handles or tunnels ({handles}), so it cannot lie flat. One is near "
             f"{place}. Remove it, or leave it out with --crop."
         )
+
+
+def trim_dangling_triangles(faces: np.ndarray) -> np.ndarray:
+    """The indices of the triangles left after trimming those that hang on by one edge."""
+    kept = np.arange(len(faces))
+    for _ in range(3):
+        kept = kept[(topology.twins(faces[kept]).reshape(-1, 3) >= 0).sum(axis=1) >= 2]
+    return kept

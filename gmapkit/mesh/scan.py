@@ -1,14 +1,9 @@
-"""Oriented points spread evenly over a scan, whether it is a mesh or a point cloud.
-
-Samples are chosen by index and area alone, so they move with the scan: its pose and units change
-nothing that follows.
-"""
+"""A mesh or point cloud as oriented points, to which a face can be fitted."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 from scipy.spatial import KDTree
 
 from gmapkit.errors import InputError
@@ -17,14 +12,12 @@ from gmapkit.mesh.alignment import Similarity
 from gmapkit.mesh.matching import weld
 from gmapkit.mesh.mesh import Mesh
 from gmapkit.mesh.normals import triangle_normals, unit_vectors
-from gmapkit.mesh.surface import Surface
+from gmapkit.mesh.sampling import runs, sample_counts, sample_triangles
 
 MIN_POINTS = 100
 MAX_CLOUD_POINTS = 100_000
 MAX_SAMPLES = 100_000
 NEIGHBOURS = 14
-# Multiples of these, modulo 1, fill a line and a square evenly.
-GOLDEN, PLASTIC = 0.6180339887498949, (0.7548776662466927, 0.5698402909980532)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +26,7 @@ class Samples:
     normals: np.ndarray
     at_rim: np.ndarray  # near a hole or the scan's edge
     pieces: np.ndarray  # the connected piece that each lies on
-    rank: np.ndarray  # even in 0..1, for thinning
+    rank: np.ndarray  # uniform in 0..1, for thinning
     spacing: float
 
     @cached_property
@@ -57,16 +50,16 @@ class Samples:
 class Scan:
     """A surface as weighted elements: its triangles, or a disc around each point of a cloud."""
 
-    def __init__(self, mesh: Mesh, name: str = "scan") -> None:
+    def __init__(self, mesh: Mesh, name: str = "scan", min_points: int = MIN_POINTS) -> None:
         # Scanners mark the points that they missed as NaN.
         finite = np.isfinite(mesh.vertices).all(axis=1)
         first, self.welded = weld(np.where(finite[:, None], mesh.vertices, 0))
         self.vertices = mesh.vertices[first]
         self.faces = self.welded[mesh.faces[finite[mesh.faces].all(axis=1)]]
-        if finite[first].sum() < MIN_POINTS:
+        if finite[first].sum() < min_points:
             raise InputError(
                 f"The {name} has {finite[first].sum()} distinct points, and at least "
-                f"{MIN_POINTS} are needed to register it."
+                f"{min_points} are needed to register it."
             )
         if len(self.faces):
             self._from_triangles()
@@ -113,10 +106,10 @@ class Scan:
         whole = within is None or not self.areas[within].any()
         areas = self.areas if whole else self.areas * within
         spacing = float(np.clip(spacing, *np.sqrt(areas.sum() / [MAX_SAMPLES, MIN_POINTS])))
-        # In steps, and element by element, so that a rounding error changes hardly any sample.
+        # The spacing is rounded to steps of 10%, so that a rounding error does not change it.
         size = np.sqrt(self.area)
         spacing = size * 1.1 ** np.round(np.log(spacing / size) / np.log(1.1))
-        counts = (areas / spacing**2 + np.arange(len(areas)) * GOLDEN % 1).astype(int)
+        counts = sample_counts(areas / spacing**2)
         if not len(self.faces):
             chosen = np.flatnonzero(counts)
             return Samples(
@@ -128,12 +121,7 @@ class Scan:
                 float(np.sqrt(areas.sum() / len(chosen))),
             )
 
-        chosen, place = _runs(counts)
-        steps = 101 * chosen + place
-        a, b, rank = (steps * step % 1 for step in (*PLASTIC, np.sqrt(2)))
-        a, b = np.where(a + b > 1, [1 - a, 1 - b], [a, b])
-        weights = np.stack([a, b, 1 - a - b], axis=1)
-        points = np.einsum("nk,nkd->nd", weights, self.vertices[self.faces[chosen]])
+        points, chosen, rank = sample_triangles(self.vertices, self.faces, counts)
         at_rim = np.zeros(len(points), bool)
         if len(self.rim_edges):
             rim = KDTree(self.rim_points(spacing), balanced_tree=False)
@@ -145,25 +133,5 @@ class Scan:
         start, end = self.vertices[self.rim_edges.T]
         lengths = np.linalg.norm(end - start, axis=1)
         counts = (lengths / max(spacing, lengths.sum() / MAX_SAMPLES)).astype(int) + 1
-        edge, place = _runs(counts)
+        edge, place = runs(counts)
         return start[edge] + ((place + 0.5) / counts[edge])[:, None] * (end - start)[edge]
-
-
-def _runs(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each index as often as it is counted, and 0, 1, 2... along each such run."""
-    index = np.arange(len(counts)).repeat(counts)
-    return index, np.arange(len(index)) - (np.cumsum(counts) - counts)[index]
-
-
-def nearest_blend(surface: Surface, points: np.ndarray) -> sparse.csr_array:
-    """The matrix that takes values at the surface's vertices to its places nearest the points."""
-    nearest, face = surface.nearest(points)
-    a, b, c = surface.vertices[surface.faces[face].T] - nearest
-    opposite = np.linalg.norm(np.cross([b, c, a], [c, a, b]), axis=2).T + 1e-12
-    weights = opposite / opposite.sum(axis=1, keepdims=True)
-    entries = weights.ravel(), surface.faces[face].ravel(), np.arange(0, weights.size + 1, 3)
-    return sparse.csr_array(entries, shape=(len(points), len(surface.vertices)))
-
-
-def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.einsum("...i,...i->...", a, b)

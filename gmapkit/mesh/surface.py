@@ -2,8 +2,10 @@
 
 import igl
 import numpy as np
+from scipy import sparse
 
 from gmapkit.mesh.normals import triangle_normals
+from gmapkit.mesh.sampling import sample_counts, sample_triangles
 
 
 class Surface:
@@ -23,7 +25,7 @@ class Surface:
         self._tree.init(self.vertices, self.faces)
 
     def nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The (..., 3) nearest points on the surface, and the (...) faces that they lie in."""
+        """The (..., 3) nearest points on the surface, and the (...) triangles that they lie in."""
         _, face, found = self._tree.squared_distance(
             self.vertices, self.faces, np.ascontiguousarray(points.reshape(-1, 3))
         )
@@ -35,11 +37,21 @@ class Surface:
         return self._tree.intersect_ray_first(self.vertices, self.faces, *rays)[0] >= 0
 
     def samples(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """(count, 3) points spread by area, the same on every call, and their normals."""
-        random = np.random.default_rng(0)
-        face = random.choice(len(self.faces), count, p=self.areas / self.areas.sum())
-        weights = random.dirichlet(np.ones(3), count)
-        return np.einsum("nk,nkd->nd", weights, self.vertices[self.faces[face]]), self.normals[face]
+        """About `count` points spread evenly, in a shuffled order, and their normals."""
+        counts = sample_counts(count * self.areas / self.areas.sum())
+        points, triangle, rank = sample_triangles(self.vertices, self.faces, counts)
+        order = np.argsort(rank)
+        return points[order], self.normals[triangle[order]]
+
+
+def nearest_blend(surface: Surface, points: np.ndarray) -> sparse.csr_array:
+    """(P, V): the barycentric weights of the surface's nearest point to each of `points`."""
+    nearest, face = surface.nearest(points)
+    a, b, c = surface.vertices[surface.faces[face].T] - nearest
+    opposite = np.linalg.norm(np.cross([b, c, a], [c, a, b]), axis=2).T + 1e-12
+    weights = opposite / opposite.sum(axis=1, keepdims=True)
+    entries = weights.ravel(), surface.faces[face].ravel(), np.arange(0, weights.size + 1, 3)
+    return sparse.csr_array(entries, shape=(len(points), len(surface.vertices)))
 
 
 def spiral_directions(count: int, lowest: float = 0.0) -> np.ndarray:

@@ -136,3 +136,16 @@ def vertex_on_handle(faces: np.ndarray) -> int:
 def cap(loop: np.ndarray, centre: int) -> np.ndarray:
     """The fan of faces about a new vertex `centre` that closes a boundary loop."""
     return np.stack([np.full(len(loop), centre), np.roll(loop, -1), loop], axis=1)
+
+
+def edge_lengths(points: np.ndarray, faces: np.ndarray) -> sparse.csr_array:
+    """(V, V): each edge's length, once, as a graph for distances over the surface."""
+    edges = edge_table(faces)[0].T.astype(np.int32)
+    lengths = np.linalg.norm(points[edges[0]] - points[edges[1]], axis=1)
+    return sparse.csr_array((lengths, edges), shape=(len(points), len(points)))
+
+
+def without_collapsed(faces: np.ndarray) -> np.ndarray:
+    """The triangles that have three different vertices."""
+    a, b, c = faces.T
+    return faces[(a != b) & (b != c) & (c != a)]

@@ -62,6 +62,8 @@ def test_pose_units_numbering_and_diagonals_do_not_matter(side, diagonals, size)
     posed = frame.apply(mesh.vertices)
     for axis in range(3):
         assert np.corrcoef(posed[:, axis], face.vertices[old, axis])[0, 1] > 0.95
+    nose = posed[face.vertices[old, 2].argmax()]
+    assert np.linalg.norm(nose) < 0.03 * np.ptp(posed[:, 1])
 
 
 def test_without_mirrored_connectivity_the_image_still_mirrors():

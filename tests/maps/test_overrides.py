@@ -74,4 +74,4 @@ def test_any_text_gives_valid_vertices_or_a_message(tmp_path_factory, text):
 
 
 def test_axes_by_name_or_vector():
-    np.testing.assert_allclose(overrides.axes("-Z", "0, 2, 0"), [(0, 0, -1), (0, 1, 0)])
+    np.testing.assert_allclose(overrides.axes("-Z", "0, 2, 0").T[1:], [(0, 0, -1), (0, 1, 0)])

@@ -83,7 +83,7 @@ def test_the_scene_is_read_as_it_is_shown(tmp_path):
     assert len(mesh.vertices) == 8
     assert corners(mesh.vertices[mesh.faces]) == corners(trimesh.load_mesh(path).triangles)
     mirrored = trimesh.Trimesh(mesh.vertices, mesh.faces[2:], process=False)
-    assert np.allclose(mirrored.triangle_normals, [0, 0, 1])
+    assert np.allclose(mirrored.face_normals, [0, 0, 1])
 
 
 def test_an_edit_goes_back_through_the_transforms_to_one_instance(tmp_path):

@@ -6,14 +6,14 @@ from scipy.sparse import csgraph
 
 from gmapkit.maps.flattening import outline
 from gmapkit.maps.flattening.unknowns import Unknowns
+from gmapkit.mesh.face.anatomy import BROW, NOSE_TIP, NOSE_WING
 from gmapkit.mesh.face.region import FaceRegion
 from gmapkit.mesh.laplacian import factorize, laplacian
 from gmapkit.mesh.topology import adjacency
 from gmapkit.progress import Progress
 
-# The nose tip, its wings and the brows, in the pose's millimetres.
-LANDMARKS = np.array([(0, 0, 0), (16, -2, -18), (28, 51, -22)])
-# The paper does not say how large the mesh is against the map. At equal area it buckles far more.
+LANDMARKS = np.array([NOSE_TIP, NOSE_WING, BROW])
+# The paper gives no scale between mesh and map. At equal areas, far more triangles flip.
 SOURCE_SCALE = 0.5
 SETTLED_PIXELS = 1e-3
 MAX_ITERATIONS = 5000

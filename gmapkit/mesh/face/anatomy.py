@@ -1,20 +1,80 @@
-"""Rough places on a face, and how the bones under the skin move when the skin does.
+"""Where things are on a typical adult face.
 
-Points are in the face frame, in millimetres from the nose tip. Offsets are (V, K, 3): K edits.
+Everything is in the face frame: millimetres from the nose tip, with +x to the face's own left,
++y up and +z out of the face. A paired place is given for the left side.
 """
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-USUAL_MOUTH_HEIGHT = -34.0
-JAW_HINGE = np.array([0.0, 10.0, -110.0])
+MIRROR = np.array([-1, 1, 1])
+
+NOSE_TIP = np.zeros(3)
+NOSE_WING = np.array([16.0, -2, -18])
+NOSE_BRIDGE = np.array([0.0, 24, -13])
+BROW = np.array([28.0, 51, -22])
+EYE = np.array([32.0, 31, -31])
+MOUTH = np.array([0.0, -34, -21])
+JAW_HINGE = np.array([0.0, 10, -110])
+OPENINGS = {"left eye": EYE, "right eye": EYE * MIRROR, "mouth": MOUTH}
+
+
+class Box(NamedTuple):
+    low: tuple[float, float, float]
+    high: tuple[float, float, float]
+
+    def holds(self, points: np.ndarray) -> np.ndarray:
+        return ((points > self.low) & (points < self.high)).all(axis=-1)
+
+
+FACE = Box((-60, -80, -65), (60, 70, 20))
+UPPER_FACE = Box((-55, -25, -55), (55, 60, 20))  # which expressions move least
+FEATURES = {
+    "nose": Box((-20, -14, -35), (20, 25, 20)),
+    "right eye": Box((-52, 18, -55), (-12, 55, 0)),
+    "left eye": Box((12, 18, -55), (52, 55, 0)),
+    "mouth": Box((-35, -50, -40), (35, -16, 10)),
+    "chin": Box((-30, -85, -45), (30, -50, 10)),
+}
+EYES_AND_MOUTH = Box((-60, -60, -60), (60, 70, 20))
+BEHIND_EYES_AND_MOUTH = Box((-62, -85, -np.inf), (62, 60, -8))
+NOSTRILS = Box((-np.inf, -19, -np.inf), (np.inf, 16, np.inf))
+LIPS = Box((-42, -75, -60), (42, -19, np.inf))
+MIDDLE_OF_LIPS = Box((-20, -60, -60), (20, -19, np.inf))
+INSIDE_MOUTH = Box((-50, -100, -140), (50, 5, np.inf))
+EYEBALL_CENTRES = Box((18, 12, -70), (50, 58, np.inf))
+BACK_OF_HEAD = Box((-np.inf, -np.inf, -np.inf), (np.inf, np.inf, -140))
+
+# The parts to which an edit can be confined, as weights from 0 to 1 at (N, 3) points.
+REGIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "upper": lambda points: ramp(points[:, 1], -5, 20),
+    "lower": lambda points: ramp(points[:, 1], 20, -5),
+    "left": lambda points: ramp(points[:, 0], -20, 20),
+    "right": lambda points: ramp(points[:, 0], 20, -20),
+    "brows": lambda points: ramp(points[:, 1], EYE[1] + 5, BROW[1] - 1),
+    "eyes": lambda points: _oval(points, EYE[0], EYE[1] + 2, 22, 13),
+    "nose": lambda points: _oval(points, 0, 8, 20, 20),
+    "mouth": lambda points: _oval(points, 0, MOUTH[1] - 2, 40, 22),
+}
 
 
 def nose_tip(skin: np.ndarray) -> np.ndarray:
-    """The foremost point near the middle of (N, 3) skin in the face frame, put on x = 0."""
+    """The foremost point near the middle of a face's (N, 3) skin, put on x = 0.
+
+    The skin must be upright, in millimetres and centred on x = 0. Its y and z may start anywhere.
+    """
     low, high = np.quantile(skin[:, 1], [0.3, 0.8])
     off_centre = np.maximum(np.abs(skin[:, 0]) - 10, 0)
     off_centre += np.abs(skin[:, 1] - skin[:, 1].clip(low, high))
-    return _softmax(skin[:, 2] - 3 * off_centre) @ skin * (0, 1, 1)
+    return softmax(skin[:, 2] - 3 * off_centre) @ skin * (0, 1, 1)
+
+
+def distance_from_face(points: np.ndarray) -> np.ndarray:
+    """(V,): below 1 from the hairline to under the chin, and back to just before the ears."""
+    x, y, z = points.T
+    return np.cbrt(np.abs(x / 160) ** 3 + np.abs(y / 100) ** 3 + (np.maximum(-z, 0) / 88) ** 3)
 
 
 def ramp(values: np.ndarray, zero: float, one: float) -> np.ndarray:
@@ -23,66 +83,12 @@ def ramp(values: np.ndarray, zero: float, one: float) -> np.ndarray:
     return share * share * (3 - 2 * share)
 
 
-def near_lips(points: np.ndarray) -> np.ndarray:
-    x, y, z = points.T
-    return (np.abs(x) < 42) & (y > -75) & (y < -19) & (z > -60)
-
-
-def in_mouth(points: np.ndarray) -> np.ndarray:
-    x, y, z = points.T
-    return (np.abs(x) < 50) & (y > -100) & (y < 5) & (z > -140)
-
-
-def is_eyeball(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Which (P, 3) boxes hold an eyeball, cornea or iris. Lashes and brows are not round."""
-    (x, y, z), (width, height, _) = (low + high).T / 2, (high - low).T
-    placed = (np.abs(x) > 18) & (np.abs(x) < 50) & (y > 12) & (y < 58) & (z > -70)
-    return placed & (width > 3) & (width < 45) & (np.abs(width - height) < 0.15 * width)
-
-
-# An anchor is (N,) weights of skin points. They are soft, since a choice of the nearest few
-# would jump with the last digit of a symmetric mesh.
-
-
-def eye_anchor(skin: np.ndarray, front: np.ndarray) -> np.ndarray:
-    """Skin over the bone on both sides of the eye whose foremost point is `front`."""
-    outwards = np.array([np.sign(front[0]), 1, 1])
-    inner, outer = front + outwards * [[-24, 0, 8], [25, 0, -14]]
-    return (_around(skin, inner) + _around(skin, outer)) / 2
-
-
-def skull_anchor(skin: np.ndarray) -> np.ndarray:
-    """The bony bridge of the nose."""
-    return _around(skin, np.array([0, 24, -13]))
-
-
-def chin_anchor(skin: np.ndarray, mouth_height: float) -> np.ndarray:
-    """The underside of the chin, which the lips pull least."""
-    x, y, z = skin.T
-    # Lower still, the throat of a bust would reach farther than its chin.
-    reach = 0.5 * z - 0.87 * np.maximum(y, mouth_height - 50) - np.abs(x) / 2
-    return _softmax(reach - np.maximum(y - mouth_height + 20, 0))
-
-
-def jaw_offsets(points: np.ndarray, chin: np.ndarray, chin_offsets: np.ndarray) -> np.ndarray:
-    """(P, K, 3) offsets of points on a jaw that turns and slides on its hinge to move the chin."""
-    arm = chin - JAW_HINGE
-    moved_arm = arm + chin_offsets
-    length, moved_length = np.linalg.norm(arm), np.linalg.norm(moved_arm, axis=1, keepdims=True)
-    axis = np.cross(arm, chin_offsets) / (length * moved_length)
-    cosine = moved_arm @ arm / (length * moved_length[:, 0])
-
-    def turning(vectors: np.ndarray) -> np.ndarray:
-        once = np.cross(axis, vectors)
-        return once + np.cross(axis, once) / np.maximum(1 + cosine, 1e-6)[:, None]
-
-    return chin_offsets + turning((points - chin)[:, None])
-
-
-def _around(skin: np.ndarray, place: np.ndarray) -> np.ndarray:
-    return _softmax(-np.linalg.norm(skin - place, axis=1))
-
-
-def _softmax(millimetres: np.ndarray) -> np.ndarray:
+def softmax(millimetres: np.ndarray) -> np.ndarray:
+    """Weights that pick the largest values. A hard choice would jump with a rounding error."""
     weights = np.exp(millimetres - millimetres.max())
     return weights / weights.sum()
+
+
+def _oval(points: np.ndarray, x: float, y: float, width: float, height: float) -> np.ndarray:
+    radius = np.hypot((np.abs(points[:, 0]) - x) / width, (points[:, 1] - y) / height)
+    return ramp(radius, 1.6, 1.0)

@@ -11,23 +11,23 @@ from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 
 from gmapkit.mesh import topology
-from gmapkit.mesh.face import anatomy
+from gmapkit.mesh.face import anatomy, bones
 from gmapkit.mesh.laplacian import factorize
 from gmapkit.mesh.matching import weld
-from gmapkit.mesh.plate import Plate, without_collapsed
+from gmapkit.mesh.plate import Plate
 
 DECAY_MM = 14.0
 REACH_MM = 90.0  # along the skin; nothing farther from the face moves at all
 LOOSE_FADE_MM = (8.0, 50.0)
 NEIGHBOURS = 8
-# Above and below the line of the lips, how far one jaw's parts may reach into the other's side.
+# How far the upper teeth may reach below the line of the lips, and the tongue above it.
 OVERBITE_MM, TONGUE_MM = 5.0, 8.0
 
 
 class Extension:
     """Extends offsets from the `known` (V,) bool vertices of a mesh to all of them.
 
-    `points` (V, 3) are in the face frame: millimetres, +y up, +z out of the face, about x = 0.
+    `points` (V, 3) are in the face frame, or moved from it along y and z.
     Vertices in the same place move together, so seams stay closed.
     """
 
@@ -38,13 +38,13 @@ class Extension:
         self._known = np.zeros(len(first), bool)
         self._known[self._place[known]] = True
         self._skin = np.flatnonzero(self._known)
-        faces = without_collapsed(self._place[faces])
+        faces = topology.without_collapsed(self._place[faces])
 
-        graph = edge_lengths(self._points, faces)
+        graph = topology.edge_lengths(self._points, faces)
         self._parts = csgraph.connected_components(graph, directed=False)[1]
         joined = np.isin(self._parts, self._parts[self._known])
         distance = csgraph.dijkstra(graph, False, self._skin, limit=REACH_MM, min_only=True)
-        cavity = self._cavity(np.stack(graph.tocoo().coords, axis=1)) & joined
+        cavity = self._behind_lips(np.stack(graph.tocoo().coords, axis=1)) & joined
         free = ~self._known & ((distance < REACH_MM) | cavity)
 
         self._plate = Plate(self._points, faces, free, DECAY_MM)
@@ -71,12 +71,12 @@ class Extension:
         result[self._given] = given
         return result.transpose(1, 0, 2).reshape(offsets.shape)
 
-    def _cavity(self, edges: np.ndarray) -> np.ndarray:
+    def _behind_lips(self, edges: np.ndarray) -> np.ndarray:
         """The unknown regions that meet the face only around the lips."""
         known = self._known[edges]
         regions = topology.group_labels(edges[~known.any(axis=1)], len(self._known))
         crossing = edges[known[:, 0] != known[:, 1]]
-        elsewhere = crossing[~anatomy.near_lips(self._points[crossing[:, 0]])]
+        elsewhere = crossing[~anatomy.LIPS.holds(self._points[crossing[:, 0]])]
         return ~self._known & ~np.isin(regions, regions[elsewhere])
 
     def _sort_parts(self, joined: np.ndarray) -> np.ndarray:
@@ -88,18 +88,18 @@ class Extension:
         loose = ~joined
 
         self._eyes = []
-        eyeballs = loose & anatomy.is_eyeball(low, high)[parts]
+        eyeballs = loose & _is_eyeball(low, high)[parts]
         for side in (-1, 1):
             eyeball = np.flatnonzero(eyeballs & (side * (low + high)[parts, 0] > 0))
             if len(eyeball):
                 box = points[eyeball].min(axis=0), points[eyeball].max(axis=0)
                 front = np.r_[(box[0] + box[1])[:2] / 2, box[1][2]]
-                self._eyes.append((eyeball, anatomy.eye_anchor(skin, front)))
+                self._eyes.append((eyeball, bones.eye_anchor(skin, front)))
 
         # A beard lies in the same box as teeth, but in front of the skin.
         centres = (low + high) / 2
-        oral = anatomy.in_mouth(low) & anatomy.in_mouth(high) & ((high - low).max(axis=1) > 0)
-        oral &= centres[:, 1] > -75
+        oral = anatomy.INSIDE_MOUTH.holds(low) & anatomy.INSIDE_MOUTH.holds(high)
+        oral &= ((high - low).max(axis=1) > 0) & (centres[:, 1] > anatomy.LIPS.low[1])
         candidates = np.flatnonzero(oral)
         if len(candidates):
             before = KDTree(skin[:, :2]).query(centres[candidates, :2], min(8, len(skin)))[1]
@@ -114,12 +114,12 @@ class Extension:
             return
         edges, _, counts = topology.edge_table(faces[self._known[faces].all(axis=1)])
         rim = self._points[edges[counts == 1].ravel()]
-        lips = rim[anatomy.near_lips(rim) & (np.abs(rim[:, 0]) < 20) & (rim[:, 1] > -60), 1]
-        mouth_height = float(np.median(lips)) if len(lips) else anatomy.USUAL_MOUTH_HEIGHT
-        self._chin = anatomy.chin_anchor(self._points[self._skin], mouth_height)
-        self._skull = anatomy.skull_anchor(self._points[self._skin])
+        lips = rim[anatomy.MIDDLE_OF_LIPS.holds(rim), 1]
+        mouth_height = float(np.median(lips)) if len(lips) else anatomy.MOUTH[1]
+        self._chin = bones.chin_anchor(self._points[self._skin], mouth_height)
+        self._skull = bones.skull_anchor(self._points[self._skin])
 
-        # Height settles what lies clearly above or below. Between, the surface leads to the jaw.
+        # Clearly above or below the lips, height decides. Between, interpolate along the surface.
         height = self._points[oral, 1] - mouth_height
         certainty = self._plate.areas[oral] * np.where(
             (height > TONGUE_MM) | (height < -OVERBITE_MM), 1, 1e-4
@@ -137,7 +137,7 @@ class Extension:
             return skin[:0]
         skull, chin_offsets = np.tensordot([self._skull, self._chin], skin, 1)
         chin = self._chin @ self._points[self._skin]
-        lower = anatomy.jaw_offsets(self._points[self._oral], chin, chin_offsets - skull)
+        lower = bones.jaw_offsets(self._points[self._oral], chin, chin_offsets - skull)
         return skull + self._jaw_share * lower
 
     def _prepare_loose(self, loose: np.ndarray, joined: np.ndarray) -> None:
@@ -158,8 +158,9 @@ class Extension:
         self._nearest_skin = sparse.csr_array(entries, shape=(len(loose), len(self._points)))
 
 
-def edge_lengths(points: np.ndarray, faces: np.ndarray) -> sparse.csr_array:
-    """(V, V): each edge's length, once, as a graph for distances over the surface."""
-    edges = topology.edge_table(faces)[0].T.astype(np.int32)
-    lengths = np.linalg.norm(points[edges[0]] - points[edges[1]], axis=1)
-    return sparse.csr_array((lengths, edges), shape=(len(points), len(points)))
+def _is_eyeball(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Which (P, 3) boxes hold an eyeball, cornea or iris. Lashes and brows are not round."""
+    centres, (width, height, _) = (low + high) / 2, (high - low).T
+    centres[:, 0] = np.abs(centres[:, 0])
+    is_round = (width > 3) & (width < 45) & (np.abs(width - height) < 0.15 * width)
+    return is_round & anatomy.EYEBALL_CENTRES.holds(centres)

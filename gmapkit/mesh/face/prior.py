@@ -8,12 +8,12 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from gmapkit.mesh import topology
+from gmapkit.mesh.face.anatomy import EYES_AND_MOUTH, MIRROR
 from gmapkit.mesh.face.model import ANCESTRIES, load_face_model
 from gmapkit.mesh.face.shape_fit import ShapeModel
 from gmapkit.mesh.laplacian import factorize, laplacian
-from gmapkit.mesh.normals import vertex_normals
-from gmapkit.mesh.scan import dot, nearest_blend
-from gmapkit.mesh.surface import Surface
+from gmapkit.mesh.normals import dot, vertex_normals
+from gmapkit.mesh.surface import Surface, nearest_blend
 
 IDENTITY_MODES, COARSE_IDENTITY_MODES = 50, 25
 # Smooth warps, for what the model lacks: a Gaussian process's (length, deviation) pairs in mm.
@@ -113,7 +113,7 @@ def between_lips_or_lids(
 def untorn(
     sure: np.ndarray, motions: np.ndarray, points: np.ndarray, edges: np.ndarray
 ) -> np.ndarray:
-    """Drop what would be torn from its own lip or lid, as where one lip sinks into the other."""
+    """Drop from `sure` the small patches bound to the wrong lip or lid, as where lips overlap."""
     edges = edges[sure[edges].all(axis=1)]
     lengths = np.linalg.norm(np.subtract(*points[edges.T]), axis=1)
     torn = np.abs(np.subtract(*motions[edges.T])).max(axis=1) > 5 + 3 * lengths
@@ -135,8 +135,8 @@ def _model(
     at_rim = np.zeros(len(mean), bool)
     at_rim[rim] = True
     loops = topology.group_labels(edges[uses == 1], len(mean))[rim]
-    outer = (np.abs(mean[rim] - [0, 5, -20]) > [60, 65, 40]).any(axis=1)
-    # Half-way between even by area and even by vertex, since meshes are dense at their features.
+    outer = ~EYES_AND_MOUTH.holds(mean[rim])
+    # Sample vertices by the root of their area, so that the dense eyes and lips get more probes.
     areas = np.bincount(faces.ravel(), topology.triangle_areas(mean, faces).repeat(3), len(mean))
     sampling_keys = np.random.default_rng(0).exponential(size=len(mean))
     probes = np.argsort(-np.sqrt(areas) / sampling_keys)[: np.count_nonzero(areas)]
@@ -165,7 +165,7 @@ def _warps(points: np.ndarray, nodes: np.ndarray) -> np.ndarray:
             total += deviation**2 * np.exp(np.maximum(squared / -(length**2), -40))
         return total
 
-    mirrored = nodes * [-1, 1, 1]
+    mirrored = nodes * MIRROR
     near, far = kernel(points, nodes), kernel(points, mirrored)
     functions = []
     for sign in (1, -1):

@@ -6,32 +6,36 @@ import numpy as np
 
 from gmapkit.errors import InputError
 from gmapkit.mesh import repair, topology
-from gmapkit.mesh.face import openings
-from gmapkit.mesh.face.pose import GOOD_FIT_MM, FacePose, find_face
+from gmapkit.mesh.alignment import Similarity
+from gmapkit.mesh.face import anatomy, openings
+from gmapkit.mesh.face.symmetric import SymmetricFace, symmetric_face
+from gmapkit.mesh.normals import triangle_normals
 from gmapkit.mesh.surface import Surface
 from gmapkit.mesh.symmetry import MirrorPlane, mirror_planes
 from gmapkit.mesh.symmetry_pairs import mirror_pairs
 
 # Real faces measure up to 0.016, even with the mouth drawn to one side.
 MAX_ASYMMETRY = 0.035
-MAX_FIT_MM = 5.5
+MIN_SKULL_MM2 = 3000  # of skin that faces backwards, on a whole head
+MAX_PIECES_TRIED, MIN_PIECE_SHARE = 4, 0.05
 MIN_TRIANGLES = 24
 
 
 @dataclass(frozen=True, eq=False)
 class FaceRegion:
-    """A disk with holes, whose faces run anticlockwise when seen from the front."""
+    """A disk with holes, whose triangles run anticlockwise when seen from the front."""
 
     vertex_ids: np.ndarray
     """(N,): its vertices within the whole mesh. Everything below indexes these N."""
     points: np.ndarray
-    """(N, 3): their positions in the pose's frame, so the mirror plane is x = 0."""
+    """(N, 3): their positions in the face frame."""
     faces: np.ndarray
     mirror: np.ndarray
     border: np.ndarray
     rims: dict[str, np.ndarray]
     other_holes: list[np.ndarray]
-    pose: FacePose
+    pose: Similarity
+    """From the face frame to the mesh."""
     representative: np.ndarray
     """(V,): for each vertex of the whole mesh, the one that stands for its copies at a seam."""
     notes: list[str]
@@ -66,17 +70,9 @@ class FaceRegion:
 
 
 def find_skin(
-    vertices: np.ndarray,
-    faces: np.ndarray,
-    up: np.ndarray | None = None,
-    forward: np.ndarray | None = None,
-) -> tuple[np.ndarray, FacePose]:
-    """The piece of a mesh that looks most like a face, wound outwards, and the face's pose.
-
-    `up` and `forward` are rough directions, to be given together. The caller judges the pose's
-    `misfit`.
-    """
-    across = None if up is None or forward is None else np.cross(up, forward)
+    vertices: np.ndarray, faces: np.ndarray, rotation: np.ndarray | None = None
+) -> tuple[np.ndarray, SymmetricFace]:
+    """The piece of a mesh that looks most like a face, wound outwards, and the face on it."""
     piece = repair.smooth_pieces(vertices, faces)
     area = np.bincount(piece, topology.triangle_areas(vertices, faces))
     area[np.bincount(piece) < MIN_TRIANGLES] = 0
@@ -85,34 +81,32 @@ def find_skin(
             f"The mesh has no surface of {MIN_TRIANGLES} or more joined triangles with an area. "
             "If its triangles lie apart, merge their vertices by distance."
         )
-    found: list[tuple[np.ndarray, FacePose]] = []
-    for label in np.argsort(-area)[:4]:
-        if area[label] < 0.05 * area.max():
+    tried = []
+    for label in np.argsort(-area)[:MAX_PIECES_TRIED]:
+        if area[label] < MIN_PIECE_SHARE * area.max():
             break
         skin = repair.wind_outwards(vertices, faces[piece == label])
         surface = Surface(vertices, skin)
-        planes = mirror_planes(surface, None if across is None else across / np.linalg.norm(across))
+        planes = mirror_planes(surface, None if rotation is None else rotation[:, 0])
         for plane in planes:
             if plane.asymmetry <= 1.5 * planes[0].asymmetry + 0.01:
-                found.append((skin, find_face(surface, plane, up, forward)))
-                if found[-1][1].misfit < (GOOD_FIT_MM if found[-1][1].by_openings else 2):
-                    return found[-1]
-        if min(pose.misfit for _, pose in found) < GOOD_FIT_MM:
-            break
-    return min(found, key=lambda each: each[1].misfit * (0.5 if each[1].by_openings else 1))
+                face = symmetric_face(surface, plane, rotation)
+                if face.is_sure:
+                    return skin, face
+                tried.append((skin, face))
+    return max(tried, key=lambda each: each[1].found.rank)
 
 
 def find_face_region(
     vertices: np.ndarray,
     faces: np.ndarray,
     crop: np.ndarray | str = "auto",
-    up: np.ndarray | None = None,
-    forward: np.ndarray | None = None,
+    rotation: np.ndarray | None = None,
 ) -> FaceRegion:
     """Repair a mesh, find its face and cut that out, or say why that cannot be done.
 
     `crop` is "auto" (cut the face out of a whole head, and leave out cavities), "none" (all the
-    skin), or the vertices to keep.
+    skin), or the vertices to keep. `rotation` holds roughly the face frame's axes as columns.
     """
     notes: list[str] = []
     repair.require_surface(vertices, faces)
@@ -125,30 +119,32 @@ def find_face_region(
     if not len(clean):
         raise InputError("Every triangle of the mesh repeats a vertex.")
 
-    skin, pose = find_skin(vertices, clean, up, forward)
+    used = np.bincount(clean.ravel(), minlength=len(vertices)) > 0
+    vertices = np.where(used[:, None], vertices, vertices[clean[0, 0]])  # others may be NaN
+    skin, face = find_skin(vertices, clean, rotation)
+    pose = face.found.pose
     if len(skin) < len(clean):
         notes.append(
             f"Left out {len(clean) - len(skin):,} triangles that are not part of the skin."
         )
-    with np.errstate(invalid="ignore"):  # unused vertices may be anything
-        points = np.nan_to_num(pose.apply(vertices), posinf=0, neginf=0)
+    points = pose.inverse().apply(vertices)
     if isinstance(crop, np.ndarray):
         skin = skin[np.isin(skin, representative[crop]).all(axis=1)]
         if len(skin) < MIN_TRIANGLES:
             raise InputError("The crop holds too few triangles. List all three corners of each.")
     automatic = isinstance(crop, str) and crop == "auto"
-    found = up is not None or pose.by_openings or pose.misfit < MAX_FIT_MM
-    whole_head = automatic and found and openings.is_whole_head(points, skin)
-    distance = openings.distance_from_face(points) if whole_head else np.zeros(len(points))
+    found = rotation is not None or face.is_plausible
+    whole_head = automatic and found and _is_whole_head(points, skin)
+    distance = anatomy.distance_from_face(points) if whole_head else np.zeros(len(points))
     skin = skin[(distance[skin] < 1.3).all(axis=1)]
     if len(skin) >= MIN_TRIANGLES:
         _require_symmetry(points, skin, pose)
     if len(skin) < MIN_TRIANGLES or not found:
         raise InputError(
-            f"No face was found: a typical one fits no closer than {pose.misfit:.1f} mm. If this "
-            "is a stylized face, say which way it stands with --up and --forward."
+            "No face was found. If this is a stylized one, say which way it stands with --up and "
+            "--forward."
         )
-    if pose.misfit > GOOD_FIT_MM and up is None and not pose.by_openings:
+    if rotation is None and not face.is_sure:
         notes.append("The face is unusual. If it is not upright, give --up and --forward.")
     mirror = _pairs_within(points, skin)
 
@@ -180,13 +176,19 @@ def find_face_region(
     )
 
 
-def _require_symmetry(points: np.ndarray, skin: np.ndarray, pose: FacePose) -> None:
+def _is_whole_head(points: np.ndarray, faces: np.ndarray) -> bool:
+    """Whether the skin goes on round the back of the skull. A mask with ears and neck does not."""
+    behind = faces[anatomy.BACK_OF_HEAD.holds(points[faces].mean(axis=1))]
+    return -triangle_normals(points, behind)[:, 2].clip(max=0).sum() / 2 > MIN_SKULL_MM2
+
+
+def _require_symmetry(points: np.ndarray, skin: np.ndarray, pose: Similarity) -> None:
     surface = Surface(points, skin)
     samples = surface.samples(1000)[0]
-    mirrored = samples * (-1, 1, 1)
+    mirrored = samples * anatomy.MIRROR
     gap = np.linalg.norm(surface.nearest(mirrored)[0] - mirrored, axis=1) / surface.radius
     if gap.mean() > MAX_ASYMMETRY:
-        x, y, z = samples[gap.argmax()] / pose.scale @ pose.axes + pose.nose_tip
+        x, y, z = pose.apply(samples)[gap.argmax()]
         raise InputError(
             f"The mesh has no mirror symmetry: its best mirror image lies {gap.mean():.1%} of "
             f"its radius away (the limit is {MAX_ASYMMETRY:.1%}), and furthest near "
@@ -217,16 +219,14 @@ def _cropped(
     outside = distance + distance[twin] >= 2
     if outside.any():
         notes.append("Cut the face out of a whole head.")
-    closed = set(openings.OPENINGS) - set(openings.find_rims(points, topology.boundary_loops(skin)))
-    if closed:
-        cavities = openings.find_cavities(points, skin, all_faces, closed)
-        if cavities.any():
-            notes.append("Left out the cavities behind the lips or lids.")
-        outside |= cavities | cavities[twin]
+    cavities = openings.find_cavities(points, skin, all_faces)
+    if cavities.any():
+        notes.append("Left out the cavities behind the lips or lids.")
+    outside |= cavities | cavities[twin]
     if not outside.any():
         return skin
     skin = skin[~outside[skin].any(axis=1)]
     if len(skin) < MIN_TRIANGLES:
         raise InputError("Too little of the mesh is left after cropping. Try --crop none.")
     skin = skin[repair.largest_sheet(points, skin)]
-    return skin[openings.trim_dangling_triangles(skin)]
+    return skin[repair.trim_dangling_triangles(skin)]

@@ -1,5 +1,6 @@
 """Fits a linear model of identity and expression, with its pose, to a scan."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,19 +8,19 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from gmapkit.mesh.alignment import Similarity
+from gmapkit.mesh.alignment import IDENTITY, Similarity
 from gmapkit.mesh.correspondence import NO_LANDMARKS, Landmarks, Matcher, Pairs
 from gmapkit.mesh.face.search import UNSEEN_SCORE
-from gmapkit.mesh.normals import vertex_normals
-from gmapkit.mesh.scan import dot
+from gmapkit.mesh.normals import dot, vertex_normals
 
-OBSERVATIONS = 120  # neighbouring pairs err alike, so all together count as only this many
+OBSERVATIONS = 120  # the errors of neighbouring pairs are correlated, so all count as this many
 LANDMARK_MM = 0.6
 ACTION_SPREAD = 0.25
 SCALE_SPREAD = 0.05
 RIM_WEIGHT = 20
-
-Box = tuple[tuple[int, int, int], tuple[int, int, int]]
+BEND_MM = 8  # see `Matcher`
+# A rough fit: the misfit in mm that each step still trusts, and the vertices that it matches.
+COARSE_WIDTHS, COARSE_PROBES = (8, 6, 5, 4, 3, 3), 600
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +40,6 @@ class ShapeModel:
     at_rim: np.ndarray  # (V,)
     openings: np.ndarray  # the vertices on the rims of eyes and mouth
     probes: np.ndarray  # vertices in random order: any leading part is spread over the face
-
-    def inside(self, box: Box) -> np.ndarray:
-        return np.all((self.mean > box[0]) & (self.mean < box[1]), axis=1)
 
     def shape(self, weights: np.ndarray) -> np.ndarray:
         modes = self.modes.reshape(-1, self.modes.shape[2])[:, : len(weights)]
@@ -83,6 +81,28 @@ def fit_shape(
         fit, system = _step(model, shape, fit, pairs.joined(pins))
     score = float(np.where(off_edge, UNSEEN_SCORE, forward.weights).mean())
     return fit._replace(score=score, landmark_misses=_left_out_misses(model, fit, pins, system))
+
+
+def fit_roughly(model: ShapeModel, target: Target, actions: Mapping[str, float]) -> Fit:
+    """Fit the coarse modes, starting from the mean with these facial actions."""
+    weights = np.zeros(model.coarse)
+    for name, weight in actions.items():
+        index = model.actions.index(name)
+        weights[index] = weight - model.resting[index]
+    return fit_shape(model, target, Fit(IDENTITY, weights), COARSE_WIDTHS, COARSE_PROBES)
+
+
+def feature_match(
+    model: ShapeModel, vertices: np.ndarray, matcher: Matcher, part: np.ndarray, width: float
+) -> tuple[float, float]:
+    """How well part of the face matches the scan, from 0 to 1, and the share that the scan has."""
+    ids = model.probes[part[model.probes]][:800]
+    if not len(ids):
+        return 0.0, 0.0
+    pairs, _ = matcher.onto_scan(ids, vertices, vertex_normals(vertices, model.faces), width)
+    seen = ~matcher.samples.at_rim[matcher.samples.tree.query(vertices[ids])[1]]
+    seen |= pairs.weights > 0
+    return float(pairs.weights.mean() / (0.9 * seen.mean() + 0.1)), float(seen.mean())
 
 
 def _rim_pairs(model: ShapeModel, target: Target, points: np.ndarray, width: float) -> Pairs:
@@ -137,6 +157,5 @@ def _left_out_misses(model: ShapeModel, fit: Fit, pins: Pairs, system: np.ndarra
     responses = np.linalg.solve(system, rows.T).T * pins.weights[:, None]
     leverage = rows.reshape(-1, 3, 7 + count) @ responses.reshape(-1, 3, 7 + count).mT
     misses = dot(pins.points - fit.pose.apply(shape[pins.vertices]), pins.normals)
-    return np.linalg.norm(np.linalg.solve(np.eye(3) - leverage, misses.reshape(-1, 3, 1)), axis=1)[
-        :, 0
-    ]
+    left_out = np.linalg.solve(np.eye(3) - leverage, misses.reshape(-1, 3, 1))
+    return np.linalg.norm(left_out[..., 0], axis=1)

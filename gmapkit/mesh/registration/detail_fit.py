@@ -8,8 +8,7 @@ from gmapkit.mesh import topology
 from gmapkit.mesh.correspondence import Landmarks, Matcher, Pairs
 from gmapkit.mesh.face.shape_fit import ShapeModel
 from gmapkit.mesh.laplacian import factorize, laplacian
-from gmapkit.mesh.normals import triangle_normals, unit_vectors, vertex_normals
-from gmapkit.mesh.scan import dot
+from gmapkit.mesh.normals import dot, triangle_normals, unit_vectors, vertex_normals
 
 FOLD_DEGREES = 90
 LANDMARK_MM2 = 50.0  # a landmark pulls like this much surface
@@ -64,7 +63,7 @@ def _solve(
 
     def system(flat: np.ndarray) -> np.ndarray:
         moves = flat.reshape(-1, 3)
-        # Of the identity in the product, a little stays: it holds unseen parts in place.
+        # Keep 1% of the mass term, so that unmatched vertices stay put.
         elastic = smoothing @ (smoothing @ moves / mass) - 0.99 * mass * moves
         return elastic.ravel() + rows.T @ (rows @ flat)
 

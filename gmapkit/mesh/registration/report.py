@@ -1,44 +1,31 @@
 """Measures a fit, and decides whether it can be trusted.
 
 Surface distance cannot decide: a template can lie on a scan with every point in the wrong place.
-So the scan must also be explained by a plausible face, before that is pressed onto it.
+So the smooth face model must match the scan too, before the detail fit presses it on.
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gmapkit.errors import InputError
 from gmapkit.mesh import topology
 from gmapkit.mesh.correspondence import Landmarks, Matcher
-from gmapkit.mesh.face.shape_fit import ShapeModel
+from gmapkit.mesh.face.anatomy import FACE, FEATURES
+from gmapkit.mesh.face.finder import MIN_LIKENESS
+from gmapkit.mesh.face.shape_fit import ShapeModel, feature_match
 from gmapkit.mesh.face.units import unit_name
-from gmapkit.mesh.normals import vertex_normals
+from gmapkit.mesh.normals import dot, vertex_normals
 from gmapkit.mesh.registration.detail_fit import Folds
-from gmapkit.mesh.registration.stages import Fitted, feature_match
-from gmapkit.mesh.scan import dot, nearest_blend
-from gmapkit.mesh.surface import Surface
+from gmapkit.mesh.registration.stages import Fitted
+from gmapkit.mesh.surface import Surface, nearest_blend
 
-if TYPE_CHECKING:
-    from gmapkit.mesh.registration.result import Registration
-
-MIN_LIKENESS, MIN_LIKENESS_WITH_LANDMARKS = 0.56, 0.45
+MIN_LIKENESS_WITH_LANDMARKS = 0.45
 MIN_FEATURE_MATCH = 0.5
 MIN_COVERAGE = 0.35
 MAX_DISTANCE_MM = 1.0
 MAX_LANDMARK_MM = 8.0
 MAX_STRAINED = 0.05
 REACH_MM = 10.0  # what lies farther from the fit is not the face
-# Boxes in the face frame, from the nose tip: lowest and highest (x, y, z).
-FEATURES = {
-    "nose": ((-20, -14, -35), (20, 25, 20)),
-    "right eye": ((-52, 18, -55), (-12, 55, 0)),
-    "left eye": ((12, 18, -55), (52, 55, 0)),
-    "mouth": ((-35, -50, -40), (35, -16, 10)),
-    "chin": ((-30, -85, -45), (30, -50, 10)),
-}
-FACE = (-60, -80, -65), (60, 70, 20)
 
 
 @dataclass(frozen=True)
@@ -86,19 +73,6 @@ class Report:
         return "\n".join(f"{name:<13}{text}" for name, text in lines.items())
 
 
-class PoorFit(InputError):
-    """A fit that failed its checks. `registration` holds it, for a look at what went wrong."""
-
-    def __init__(self, registration: "Registration") -> None:
-        self.registration = registration
-        remedy = (
-            "Check the landmarks: template vertices count from 0, and left is the face's own left."
-            if registration.report.landmark_mm
-            else "Check that the scan shows a face, or give landmarks with --landmarks."
-        )
-        super().__init__(f"The fit is poor: {'; '.join(registration.report.problems)}. {remedy}")
-
-
 def judge(
     model: ShapeModel,
     fitted: Fitted,
@@ -112,13 +86,15 @@ def judge(
     features: dict[str, float | None] = {}
     in_view = vertex_normals(model.mean, model.faces)[:, 2] > 0
     for name, box in FEATURES.items():
-        match, seen = feature_match(model, fitted.smooth, matcher, model.inside(box) & in_view, 2)
+        match, seen = feature_match(
+            model, fitted.smooth, matcher, box.holds(model.mean) & in_view, 2
+        )
         features[name] = match if seen > 0.3 else None
     distances = _distances(model, fitted) * to_mm
     median, p95 = np.quantile(distances if len(distances) else [REACH_MM], [0.5, 0.95])
 
     areas = topology.triangle_areas(model.mean, model.faces)
-    areas *= model.inside(FACE)[model.faces[:, 0]]
+    areas *= FACE.holds(model.mean)[model.faces[:, 0]]
     on_scan = np.isfinite(scan_gaps(model, fitted))
     coverage = np.average(on_scan[model.faces].mean(axis=1), weights=areas)
     growth = topology.triangle_areas(fitted.vertices, model.faces) / (areas + 1e-9)

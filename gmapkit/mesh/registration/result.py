@@ -10,12 +10,12 @@ from gmapkit.errors import InputError
 from gmapkit.mesh.face.anatomy import ramp
 from gmapkit.mesh.face.extension import Extension
 from gmapkit.mesh.face.prior import between_lips_or_lids, parting, untorn
-from gmapkit.mesh.normals import vertex_normals
+from gmapkit.mesh.normals import dot, vertex_normals
 from gmapkit.mesh.registration.report import Report, scan_gaps
 from gmapkit.mesh.registration.stages import Fitted
 from gmapkit.mesh.registration.template import Template
-from gmapkit.mesh.scan import Samples, Scan, dot, nearest_blend
-from gmapkit.mesh.surface import Surface
+from gmapkit.mesh.scan import Samples, Scan
+from gmapkit.mesh.surface import Surface, nearest_blend
 
 SKIN_MM, CLOUD_FADE_MM = 2.0, 35.0
 
@@ -27,12 +27,8 @@ class Registration:
     """
 
     def __init__(self, template: Template, scan: Scan, fitted: Fitted, report: Report) -> None:
-        self._template, self._model, self._scan, self._fitted = (
-            template,
-            template.model,
-            scan,
-            fitted,
-        )
+        self._template, self._model = template, template.model
+        self._scan, self._fitted = scan, fitted
         self._upright = fitted.fit.pose.inverse().apply(fitted.vertices)
         self.pose = fitted.fit.pose.then(fitted.pose)
         self.vertices = self.pose.apply(template.completed(self._upright))
@@ -106,3 +102,16 @@ class Registration:
         if sure.sum() > 100 and scan.is_wound:
             sure = untorn(sure, blend @ parting(model), points, scan.edges)
         return sparse.diags_array(sure.astype(float)) @ blend, sure
+
+
+class PoorFit(InputError):
+    """A fit that failed its checks. `registration` holds it, for a look at what went wrong."""
+
+    def __init__(self, registration: Registration) -> None:
+        self.registration = registration
+        remedy = (
+            "Check the landmarks: template vertices count from 0, and left is the face's own left."
+            if registration.report.landmark_mm
+            else "Check that the scan shows a face, or give landmarks with --landmarks."
+        )
+        super().__init__(f"The fit is poor: {'; '.join(registration.report.problems)}. {remedy}")

@@ -1,7 +1,6 @@
 """`register`, from a scan and a template to a judged fit."""
 
 import os
-from itertools import chain
 
 import numpy as np
 
@@ -9,13 +8,14 @@ from gmapkit.atomic import PathLike
 from gmapkit.errors import InputError
 from gmapkit.mesh.alignment import rigid_fit
 from gmapkit.mesh.correspondence import NO_LANDMARKS, Landmarks
-from gmapkit.mesh.face.search import likely_poses
+from gmapkit.mesh.face.finder import face_near, find_face
+from gmapkit.mesh.face.search import Hints
 from gmapkit.mesh.face.units import MAX_SIZE_RATIO, millimetres_per_unit, named_unit
 from gmapkit.mesh.mesh import Mesh
 from gmapkit.mesh.registration.landmarks import checked_landmarks, read_landmarks, span_a_face
-from gmapkit.mesh.registration.report import MIN_LIKENESS, PoorFit, judge
-from gmapkit.mesh.registration.result import Registration
-from gmapkit.mesh.registration.stages import best_pose, fit_to_scan
+from gmapkit.mesh.registration.report import judge
+from gmapkit.mesh.registration.result import PoorFit, Registration
+from gmapkit.mesh.registration.stages import fit_to_scan
 from gmapkit.mesh.registration.template import prepare
 from gmapkit.mesh.scan import Scan
 
@@ -50,19 +50,20 @@ def register(
     marked = []
     if span_a_face(model.mean[marks.vertices]):
         marked.append(rigid_fit(model.mean[marks.vertices], marks.points, scale=True))
-    likeness, pose = best_pose(surface, chain(marked, likely_poses(surface, known_unit)))
-    if marked and likeness < MIN_LIKENESS:
-        likeness, pose = best_pose(surface, marked)[0], marked[0]
+    face = find_face(surface, Hints(known_unit), marked)
+    if marked and not face.is_human:
+        face = face_near(surface, marked[0])._replace(pose=marked[0])
+    pose = face.pose
     fitted = fit_to_scan(model, surface, pose, marks)
     fitted = fitted._replace(vertices=folds.undo(fitted.vertices))
 
     unit = known_unit or millimetres_per_unit(pose.apply(fitted.vertices), reference=model.mean)
-    if not 1 / MAX_SIZE_RATIO < pose.scale * unit < MAX_SIZE_RATIO and likeness > MIN_LIKENESS:
+    if not 1 / MAX_SIZE_RATIO < pose.scale * unit < MAX_SIZE_RATIO and face.is_human:
         raise InputError(
             f"In {units}, the face would be {pose.scale * unit:.3g} times the usual size. "
             "Name the scan's real units, or leave them to be inferred."
         )
-    report = judge(model, fitted, folds, likeness, given, unit)
+    report = judge(model, fitted, folds, face.likeness, given, unit)
     registration = Registration(prepared, surface, fitted, report)
     if report.problems and not accept_poor:
         raise PoorFit(registration)

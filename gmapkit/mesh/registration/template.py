@@ -4,24 +4,23 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from gmapkit.errors import InputError
-from gmapkit.mesh import topology
+from gmapkit.mesh import repair, topology
 from gmapkit.mesh.alignment import rigid_fit
 from gmapkit.mesh.face.extension import Extension
+from gmapkit.mesh.face.finder import find_face
+from gmapkit.mesh.face.openings import find_cavities
 from gmapkit.mesh.face.prior import bundled_prior, transfer_prior
-from gmapkit.mesh.face.search import likely_poses
+from gmapkit.mesh.face.search import Hints
 from gmapkit.mesh.face.shape_fit import ShapeModel
 from gmapkit.mesh.mesh import Mesh
-from gmapkit.mesh.normals import vertex_normals
 from gmapkit.mesh.registration.detail_fit import Folds
-from gmapkit.mesh.registration.report import MIN_LIKENESS
-from gmapkit.mesh.registration.stages import best_pose, fit_to_scan
+from gmapkit.mesh.registration.stages import fit_to_scan
 from gmapkit.mesh.scan import Scan
-from gmapkit.mesh.surface import Surface
 
 MAX_VERTICES = 200_000
+MIN_PIECE_SHARE = 0.05  # of the largest piece's area, for a piece to count as skin
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +70,7 @@ def _prepare(vertex_bytes: bytes, face_bytes: bytes) -> Template:
         return Template(
             model, Folds(model.mean, faces), model.mean, faces, np.arange(len(vertices))
         )
-    return _on_other_topology(prior, Scan(Mesh(vertices, faces), "template"))
+    return _on_other_topology(prior, Mesh(vertices, faces))
 
 
 def _on_own_topology(prior: ShapeModel, vertices: np.ndarray) -> ShapeModel:
@@ -83,43 +82,34 @@ def _on_own_topology(prior: ShapeModel, vertices: np.ndarray) -> ShapeModel:
     return replace(prior, mean=mean, resting=weights[: len(prior.actions)].clip(0, 1))
 
 
-def _on_other_topology(prior: ShapeModel, surface: Scan) -> Template:
-    likeness, pose = best_pose(surface, likely_poses(surface))
-    if likeness < MIN_LIKENESS:
+def _on_other_topology(prior: ShapeModel, mesh: Mesh) -> Template:
+    surface = Scan(mesh, "template")
+    found = find_face(surface, Hints())
+    if not found.is_human:
         raise InputError(
             "No face was found on the template. It must be a human face or head, with its nose "
             "and eyes."
         )
-    fitted = fit_to_scan(prior, surface, pose, lengths=(4.0,))
-    vertices = fitted.fit.pose.then(pose).inverse().apply(surface.vertices)
+    fitted = fit_to_scan(prior, surface, found.pose, lengths=(4.0,))
+    vertices = fitted.fit.pose.then(found.pose).inverse().apply(surface.vertices)
     faces = surface.faces[:, ::-1] if fitted.inside_out else surface.faces
     face = fitted.fit.pose.inverse().apply(fitted.vertices)
 
-    outer = np.isin(surface.vertex_pieces, fitted.skin.pieces) & ~_hidden(vertices, faces, face)
-    kept, skin_faces = topology.compact(faces[outer[faces].all(axis=1)])
+    # Pieces are told apart before welding, since lashes may share positions with the lids.
+    stitched = repair.seam_representatives(mesh.vertices, mesh.faces)[mesh.faces]
+    piece = repair.smooth_pieces(mesh.vertices, stitched)
+    is_fitted = np.isin(surface.vertex_pieces[faces[:, 0]], fitted.skin.pieces)
+    areas = np.bincount(piece, surface.areas * is_fitted)
+    skin = faces[areas[piece] > MIN_PIECE_SHARE * areas.max()]
+    cut = find_cavities(vertices, skin, faces)[skin].all(axis=1)
+    kept, skin_faces = topology.compact(skin[~cut])
     slots = np.full(len(vertices), -1)
     slots[kept] = np.arange(len(kept))
     model = transfer_prior(vertices[kept], skin_faces, face, fitted.fit.weights)
-    # Where the hidden parts were cut away there is a rim, but no opening.
-    on_cut = np.isin(kept, faces[~outer[faces].all(axis=1)])
+    # Where the cavities were cut away there is a rim, but no opening.
+    on_cut = np.isin(kept, skin[cut])
     model = replace(model, openings=model.openings[~on_cut[model.openings]])
     folds, welded = Folds(model.mean, model.faces), surface.welded
     # Where a template has copies of a vertex, the first of them stands for all in `faces`.
     first = np.unique(welded, return_index=True)[1]
     return Template(model, folds, vertices[welded], first[faces], slots[welded])
-
-
-def _hidden(vertices: np.ndarray, faces: np.ndarray, face: np.ndarray) -> np.ndarray:
-    """The eye sockets and the mouth cavity: behind the fitted `face`, and open in no direction."""
-    x, y, z = vertices.T
-    hidden = (np.abs(x) < 55) & (y > -75) & (y < 60) & (z > -130)
-    hidden[hidden] = KDTree(face).query(vertices[hidden])[0] > 2.5
-    surface, normals = Surface(vertices, faces), vertex_normals(vertices, faces)
-    for directions in (normals, np.broadcast_to([0.0, 0, 1], normals.shape)):
-        hidden[hidden] = surface.blocks((vertices + 0.05 * normals)[hidden], directions[hidden])
-    if hidden.mean() < 0.06:  # only nostrils and the insides of the lips, which are worth fitting
-        return np.zeros_like(hidden)
-    # Rays escape through the openings, and leave islands that are just as hidden.
-    edges = topology.edge_table(faces)[0]
-    regions = topology.group_labels(edges[~hidden[edges].any(axis=1)], len(vertices))
-    return hidden | (np.bincount(regions)[regions] < 0.02 * len(vertices))

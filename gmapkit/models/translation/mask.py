@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from gmapkit.atomic import PathLike
 from gmapkit.errors import InputError
-from gmapkit.mesh.face.anatomy import nose_tip, ramp
+from gmapkit.mesh.face.anatomy import REGIONS, nose_tip, ramp
 from gmapkit.mesh.io import SUFFIXES, read_mesh
 from gmapkit.mesh.io.files import read_bytes
 from gmapkit.mesh.io.npy import load_array
@@ -19,24 +18,6 @@ from gmapkit.mesh.mesh import Mesh
 MaskLike = PathLike | ArrayLike
 
 FEATHER_MM = 10.0
-
-
-def _oval(points: np.ndarray, x: float, y: float, width: float, height: float) -> np.ndarray:
-    radius = np.hypot((np.abs(points[:, 0]) - x) / width, (points[:, 1] - y) / height)
-    return ramp(radius, 1.6, 1.0)
-
-
-# Weights at points in millimetres from the nose tip. Left is the face's own left.
-REGIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "upper": lambda points: ramp(points[:, 1], -5, 20),
-    "lower": lambda points: ramp(points[:, 1], 20, -5),
-    "left": lambda points: ramp(points[:, 0], -20, 20),
-    "right": lambda points: ramp(points[:, 0], 20, -20),
-    "brows": lambda points: ramp(points[:, 1], 36, 50),
-    "eyes": lambda points: _oval(points, 32, 33, 22, 13),
-    "nose": lambda points: _oval(points, 0, 8, 20, 20),
-    "mouth": lambda points: _oval(points, 0, -36, 40, 22),
-}
 
 
 class Mask:
@@ -90,8 +71,8 @@ def _depth_inside(mesh: Mesh, chosen: np.ndarray) -> np.ndarray:
     """Each vertex's distance over the surface to the nearest that is not chosen."""
     from scipy.sparse.csgraph import dijkstra
 
-    from gmapkit.mesh.face.extension import edge_lengths
     from gmapkit.mesh.matching import weld
+    from gmapkit.mesh.topology import edge_lengths
 
     first, group = weld(mesh.vertices)
     graph = edge_lengths(mesh.vertices[first], group[mesh.faces])

@@ -11,6 +11,7 @@ from torch.optim import Optimizer
 from gmapkit.data.augmentation import random_poses
 from gmapkit.errors import InputError
 from gmapkit.mesh.alignment import rigid_fit
+from gmapkit.mesh.face.anatomy import nose_tip
 from gmapkit.models.editor import Editor
 from gmapkit.models.paper.editor import PaperEditor
 from gmapkit.models.precision import compute_dtype
@@ -54,17 +55,17 @@ class PaperRecipe(Recipe):
     def fit(self, progress: Progress) -> Editor:
         examples, gmap = self.examples, self.examples.gmap
         mean = examples.template.vertices[gmap.vertex_ids.cpu()]
-        nose_tip = int((mean[:, 2] - np.abs(mean[:, 0])).argmax())
+        anchor = int(np.linalg.norm(mean - nose_tip(mean), axis=1).argmin())
         low, high = np.zeros(3), np.zeros(3)
         for _, faces in examples.chunks(examples.training):
-            centred = (faces - faces[:, nose_tip, None]).cpu()
+            centred = (faces - faces[:, anchor, None]).cpu()
             low = np.minimum(low, centred.amin(0).amin(0).numpy())
             high = np.maximum(high, centred.amax(0).amax(0).numpy())
         width = self.settings.width or WIDTH
         editor = PaperEditor(
             gmap,
             examples.schema,
-            anchor=nose_tip,
+            anchor=anchor,
             extent=(high - low).tolist(),
             width=width,
             critic_width=width,

@@ -3,9 +3,10 @@ import re
 import numpy as np
 import pytest
 from support import sculpts
+from support.scans import remeshed, true_face
 from support.sculpts import disguised, mask
 
-from gmapkit import InputError
+from gmapkit import InputError, register
 from gmapkit.data.synthetic import FaceGenerator
 from gmapkit.mesh import topology
 from gmapkit.mesh.face.region import find_face_region, find_skin
@@ -42,14 +43,32 @@ def test_a_face_without_holes_is_stood_upright(seed):
         ),
     )
     mesh, old = disguised(sealed, seed)
-    found = find_skin(mesh.vertices, mesh.faces)[1].apply(mesh.vertices)
+    found = find_skin(mesh.vertices, mesh.faces)[1].found.pose.inverse().apply(mesh.vertices)
     for axis in range(3):
         assert np.corrcoef(found[:, axis], sealed.vertices[old, axis])[0, 1] > 0.95
 
 
+def test_a_map_and_a_registration_find_the_same_face():
+    mesh, _ = disguised(remeshed(true_face(seed=2)), 0)
+    mapped, registered = region_of(mesh).pose, register(mesh, FaceGenerator().template).pose
+    np.testing.assert_allclose(mapped.rotation, registered.rotation, atol=0.04)
+    assert np.linalg.norm(mapped.translation - registered.translation) < 5 * mapped.scale
+
+
+@pytest.mark.parametrize("stretch", [(1.35, 0.85, 1), (0.8, 1.25, 1), (1, 1, 0.45)])
+def test_a_stylized_face_is_stood_upright_and_keeps_its_rims(stretch):
+    template = FaceGenerator().template
+    mesh, old = disguised(template.with_vertices(template.vertices * stretch), 1)
+    region = region_of(mesh)
+    assert set(region.rims) == ALL_RIMS
+    assert (
+        np.corrcoef(region.points[:, 1], template.vertices[old[region.vertex_ids], 1])[0, 1] > 0.99
+    )
+
+
 def test_given_axes_overrule_the_search():
-    region = region_of(mask(holes=False), up=np.array([0, -1.0, 0]), forward=np.array([0, 0, 1.0]))
-    np.testing.assert_allclose(region.pose.axes, np.diag([-1, -1, 1]), atol=0.3)
+    region = region_of(mask(holes=False), rotation=np.diag([-1.0, -1, 1]))
+    np.testing.assert_allclose(region.pose.rotation, np.diag([-1, -1, 1]), atol=0.3)
 
 
 def test_a_head_loses_its_skull_eyeballs_and_mouth_bag():

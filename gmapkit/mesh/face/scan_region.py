@@ -1,0 +1,48 @@
+"""The skin of a scan near a posed face model."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from gmapkit.mesh.alignment import Similarity
+from gmapkit.mesh.face.shape_fit import ShapeModel
+from gmapkit.mesh.normals import dot, vertex_normals
+from gmapkit.mesh.scan import Samples, Scan
+
+
+class ScanRegion:
+    """The part of a scan that a posed model can reach, seen from the model's frame."""
+
+    def __init__(self, model: ShapeModel, scan: Scan, pose: Similarity) -> None:
+        self._model, self._scan = model, scan
+        self._inwards, self._millimetre = pose.inverse(), float(pose.scale)
+        centres = self._inwards.apply(scan.centres)
+        low, high = model.mean.min(axis=0) - [25, 50, 25], model.mean.max(axis=0) + 25
+        self._within = ((low < centres) & (centres < high)).all(axis=1)
+
+    def rim(self) -> KDTree | None:
+        if not len(self._scan.rim_edges):
+            return None
+        return KDTree(self._inwards.apply(self._scan.rim_points(0.4 * self._millimetre)))
+
+    def skin(self, spacing: float, vertices: np.ndarray) -> tuple[Samples, bool]:
+        """Samples without eyeballs, teeth and lashes, and whether the scan is inside out.
+
+        Their normals are flipped to agree with those of the model's `vertices`.
+        """
+        samples = self._scan.sample(spacing * self._millimetre, self._within).moved(self._inwards)
+        normals, probes = vertex_normals(vertices, self._model.faces), self._model.probes[:2000]
+        nearest = samples.tree.query(vertices[probes])[1]
+        votes = np.bincount(samples.pieces[nearest], minlength=samples.pieces.max() + 1)
+        agreement = dot(samples.normals[nearest], normals[probes])
+        if self._scan.is_wound:
+            signs = np.bincount(samples.pieces[nearest], agreement, len(votes))[samples.pieces]
+        else:
+            around = KDTree(vertices).query(samples.points, 3)[1]
+            signs = dot(samples.normals, normals[around].sum(axis=1))
+        samples = replace(samples, normals=np.where(signs[:, None] < 0, -1, 1) * samples.normals)
+        large = votes > 0.1 * len(probes)
+        if votes[large].sum() > 0.6 * len(probes):  # otherwise the skin itself is in patches
+            samples = samples.take(large[samples.pieces])
+        return samples, bool(agreement.sum() < 0)

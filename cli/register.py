@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from .outcomes import print_outcomes
 from .progress import progress_bar
 
 
@@ -26,15 +27,5 @@ def command(**options: Any) -> None:
     from gmapkit.jobs.registration_files import register_files
 
     with progress_bar() as progress:
-        outcomes = list(register_files(progress=progress, **options))
-    for outcome in outcomes:
-        if outcome.report:
-            alone = len(outcomes) == 1
-            click.echo(
-                outcome.report.describe() if alone else f"{outcome.written}: {outcome.report}"
-            )
-    errors = [outcome.error for outcome in outcomes if outcome.error]
-    if errors and len(outcomes) > 1:
-        errors.insert(0, f"{len(errors):,} of {len(outcomes):,} scans were not registered.")
-    if errors:
-        raise click.ClickException("\n".join(errors))
+        outcomes = register_files(progress=progress, **options)
+    print_outcomes(outcomes, "scans were not registered")

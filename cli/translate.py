@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from .outcomes import print_outcomes
 from .progress import progress_bar
 
 EXAMPLES = """\b
@@ -56,13 +57,4 @@ def command(model: Path | None, device: str, **options: Any) -> None:
 
     with join_world(device) as world, progress_bar() as progress:
         outcomes = translate_files(load_model(model).to(world.device), progress=progress, **options)
-    for outcome in outcomes:
-        for note in outcome.notes:
-            click.echo(f"{outcome.input}: {note}", err=True)
-        for path in outcome.written:
-            click.echo(path)
-    errors = [outcome.error for outcome in outcomes if outcome.error]
-    if errors and len(outcomes) > 1:
-        errors.insert(0, f"{len(errors):,} of {len(outcomes):,} inputs were not translated.")
-    if errors:
-        raise click.ClickException("\n".join(errors))
+    print_outcomes(outcomes, "inputs were not translated")

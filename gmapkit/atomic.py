@@ -1,5 +1,6 @@
 """Writes that leave either the old file or the whole new one."""
 
+import json
 import os
 import secrets
 from collections.abc import Iterator
@@ -31,3 +32,8 @@ def atomic_path(path: PathLike, *, durable: bool = False) -> Iterator[Path]:
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_json(contents: object, path: PathLike) -> None:
+    with atomic_path(path) as partial:
+        partial.write_text(json.dumps(contents, indent=2) + "\n")

@@ -1,6 +1,5 @@
 """Build or import a map, and write it with its report, its picture and its layout."""
 
-import json
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gmapkit.atomic import PathLike, atomic_path
+from gmapkit.atomic import PathLike, write_json
 from gmapkit.errors import InputError
 from gmapkit.maps.build import build_map
 from gmapkit.maps.layouts import import_layout, layout_mesh
@@ -67,9 +66,7 @@ def write_map_files(
     report, picture = measure_map(gmap, mesh.vertices), map_picture(mesh, gmap)
 
     gmap.save(out)
-    with atomic_path(report_file) as partial:
-        contents = {"version": REPORT_VERSION, **asdict(report), "notes": notes}
-        partial.write_text(json.dumps(contents, indent=2) + "\n")
+    write_json({"version": REPORT_VERSION, **asdict(report), "notes": notes}, report_file)
     save_picture(picture, picture_file)
     if export_obj:
         unused_at_origin = np.nan_to_num(mesh.vertices, posinf=0, neginf=0)
@@ -92,8 +89,7 @@ def _template_mesh(path: Path, progress: Progress, note: Callable[[str], object]
     from gmapkit.data.dataset import open_dataset
 
     dataset = open_dataset(path, progress=progress)
-    left_out = f"; `gmapkit info` lists the {len(dataset.problems):,} left out" * bool(
-        dataset.problems
-    )
+    problems = len(dataset.problems)
+    left_out = f"; `gmapkit info` lists the {problems:,} left out" if problems else ""
     note(f"Averaged {len(dataset.paths):,} meshes, in millimetres{left_out}.")
     return dataset.mean_mesh

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -16,15 +17,13 @@ from gmapkit.atomic import PathLike
 from gmapkit.errors import InputError
 from gmapkit.mesh.face.units import named_unit
 from gmapkit.mesh.io import read_mesh, write_mesh
-from gmapkit.mesh.io.files import mesh_suffix
+from gmapkit.mesh.io.batch import Batch, Outcome, Task, format_suffix, plan
 from gmapkit.mesh.io.morph_targets import write_morph_targets
 from gmapkit.models.translation.mask import MaskLike
-from gmapkit.models.translation.paths import Task, plan
 from gmapkit.models.translation.placement import Placement, place
 from gmapkit.models.translation.preview import Preview
 from gmapkit.models.translation.targets import parse_source, parse_targets
 from gmapkit.models.translation.translator import FACES_AT_ONCE, Translator
-from gmapkit.outputs import OutputGuard
 from gmapkit.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -33,15 +32,6 @@ if TYPE_CHECKING:
 # What is held in memory at one time.
 RESULTS_AT_ONCE = 256
 FILE_BYTES_AT_ONCE = 2**26
-
-
-class Outcome(NamedTuple):
-    """What became of one input: the files written, or else the `error`."""
-
-    input: Path
-    written: Sequence[Path] = ()
-    notes: Sequence[str] = ()
-    error: str = ""
 
 
 def translate_files(
@@ -67,105 +57,87 @@ def translate_files(
     job = Translator(model, [target.attributes for target in targets], given, strength, mask)
     if units is not None:
         named_unit(units)
-    suffix = file_format and mesh_suffix(Path(f"mesh.{file_format.lstrip('.')}"))
+    suffix = format_suffix(file_format)
     morph_targets |= len(targets) > 1 and Path(out).suffix.lower() == ".glb"
     if morph_targets and suffix not in (None, ".glb"):
         raise InputError(f"Only GLB holds morph targets. Leave out --format {file_format}.")
     folders = [""] if morph_targets else [target.folder for target in targets]
     tasks = plan(inputs, out, folders, ".glb" if morph_targets else suffix)
-    if landmarks is not None and len(tasks) > 1:
-        raise InputError("Landmarks belong to one mesh. Translate it by itself.")
-
     names = [target.name for target in targets]
-    batch = _Batch(
+    return _Run(
+        Batch("translate", tasks, landmarks, [mask], force),
         job,
         morph_names=names if morph_targets else None,
         picture=None if preview is None else Preview(Path(preview), model, names),
         units=units,
         landmarks=landmarks,
-        guard=OutputGuard([*(task.input for task in tasks), mask, landmarks], force),
-    )
-    return batch.run(tasks, progress)
+    ).outcomes(progress)
 
 
 @dataclass
-class _Batch:
+class _Run:
     """Threads read, place and write the files, and the model sees several faces at a time."""
 
+    batch: Batch
     job: Translator
     morph_names: list[str] | None
     picture: Preview | None
     units: str | None
     landmarks: PathLike | None
-    guard: OutputGuard
 
-    def run(self, tasks: list[Task], progress: Progress) -> list[Outcome]:
+    def outcomes(self, progress: Progress) -> list[Outcome]:
         if self.picture:
-            self.guard.check(self.picture.path)
+            self.batch.guard.check(self.picture.path)
+        tasks, load = self.batch.tasks, partial(self.batch.attempt, self._load)
         outcomes: dict[Path, Outcome] = {}
         # BLAS's idle threads would fight these and torch's for the cores.
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(torch.get_num_threads()) as pool:
             for chunk in _chunks(tasks):
-                ready: list[Task] = []
-                placements: list[Placement] = []
-                for task, loaded in zip(chunk, pool.map(self._load, chunk), strict=True):
+                ready: list[tuple[Task, Placement]] = []
+                for task, loaded in zip(chunk, pool.map(load, chunk), strict=True):
                     progress("Translating", len(outcomes) + len(ready), len(tasks))
                     if isinstance(loaded, Placement):
-                        ready.append(task)
-                        placements.append(loaded)
+                        ready.append((task, loaded))
                     else:
                         outcomes[task.input] = loaded
                 if ready:
-                    done = self._edit(pool, ready, placements, alone=len(tasks) == 1)
-                    outcomes.update((outcome.input, outcome) for outcome in done)
+                    outcomes.update((done.input, done) for done in self._edit(pool, ready))
         if self.picture:
             self.picture.save()
         return [outcomes[task.input] for task in tasks]
 
-    def _load(self, task: Task) -> Placement | Outcome:
-        try:
-            self.guard.check(*task.outputs)
-            mesh = read_mesh(task.input)
-        except InputError as error:
-            return Outcome(task.input, error=str(error))
-        try:
-            return place(self.job.model, mesh, self.units, self.landmarks)
-        except InputError as error:
-            return _failure(task, error)
+    def _load(self, task: Task) -> Placement:
+        self.batch.guard.check(*task.outputs)
+        return place(self.job.model, read_mesh(task.input), self.units, self.landmarks)
 
     def _edit(
-        self, pool: ThreadPoolExecutor, tasks: list[Task], placements: list[Placement], alone: bool
+        self, pool: ThreadPoolExecutor, ready: list[tuple[Task, Placement]]
     ) -> Iterator[Outcome]:
+        tasks, placements = map(list, zip(*ready, strict=True))
         sources = self.job.sources(placements)
         offsets = self.job.offsets(placements, sources)
-        for row, outcome in enumerate(pool.map(self._save, tasks, placements, offsets)):
+        save = partial(self.batch.attempt, self._save)
+        for row, outcome in enumerate(pool.map(save, tasks, placements, offsets)):
             placement = placements[row]
             if self.picture and not outcome.error:
                 self.picture.add(outcome.input.name, self.job, placement, offsets[row])
             notes = [placement.registration, placement.warning]
             # Estimates are least sure on foreign meshes. For a dataset they would be a flood.
-            if (alone or placement.registration) and (
+            if (len(self.batch.tasks) == 1 or placement.registration) and (
                 seen := self.job.describe_estimates(sources[row])
             ):
                 notes.append(f"taken to be {seen} (--from says otherwise)")
             yield outcome._replace(notes=[note for note in notes if note])
 
     def _save(self, task: Task, placement: Placement, offsets: np.ndarray) -> Outcome:
-        try:
-            shapes = self.job.shapes(placement, offsets)
-            if self.morph_names is None:
-                for vertices, path in zip(shapes, task.outputs, strict=True):
-                    write_mesh(placement.mesh.with_vertices(vertices), path)
-            else:
-                named = dict(zip(self.morph_names, shapes, strict=True))
-                write_morph_targets(placement.mesh, named, task.outputs[0])
-        except (InputError, OSError) as error:
-            return _failure(task, error)
+        shapes = self.job.shapes(placement, offsets)
+        if self.morph_names is None:
+            for vertices, path in zip(shapes, task.outputs, strict=True):
+                write_mesh(placement.mesh.with_vertices(vertices), path)
+        else:
+            named = dict(zip(self.morph_names, shapes, strict=True))
+            write_morph_targets(placement.mesh, named, task.outputs[0])
         return Outcome(task.input, task.outputs)
-
-
-def _failure(task: Task, error: Exception) -> Outcome:
-    return Outcome(task.input, error=f"Cannot translate {task.input}. {error}")
 
 
 def _chunks(tasks: list[Task]) -> Iterator[list[Task]]:

@@ -1,22 +1,67 @@
-"""Which files a batch reads, and where each result goes."""
+"""A batch of mesh files: where each result goes, and how a bad file spares the rest."""
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from gmapkit.atomic import PathLike
 from gmapkit.errors import InputError
 from gmapkit.mesh.io import SUFFIXES
 from gmapkit.mesh.io.files import mesh_suffix
-from gmapkit.outputs import identity
+from gmapkit.outputs import OutputGuard, identity
+
+Result = TypeVar("Result")
 
 
 class Task(NamedTuple):
     input: Path
     outputs: list[Path]
+
+
+class Outcome(NamedTuple):
+    """What became of one input: the files written, or else the `error`."""
+
+    input: Path
+    written: Sequence[Path] = ()
+    notes: Sequence[str] = ()
+    error: str = ""
+    report: str = ""
+
+
+class Batch:
+    """The tasks of a command such as "translate", which is its `verb`.
+
+    Neither the inputs nor the paths in `also_read` are ever overwritten.
+    """
+
+    def __init__(
+        self,
+        verb: str,
+        tasks: list[Task],
+        landmarks: PathLike | None,
+        also_read: Iterable[object],
+        force: bool,
+    ) -> None:
+        if landmarks is not None and len(tasks) > 1:
+            raise InputError(f"Landmarks belong to one mesh. {verb.capitalize()} it by itself.")
+        self.verb, self.tasks = verb, tasks
+        self.guard = OutputGuard([*(task.input for task in tasks), landmarks, *also_read], force)
+
+    def attempt(self, work: Callable[..., Result], task: Task, *more: object) -> Result | Outcome:
+        """`work(task, *more)`, or the failed outcome where a file is at fault."""
+        try:
+            return work(task, *more)
+        except (InputError, OSError) as error:
+            context = "" if str(task.input) in str(error) else f"Cannot {self.verb} {task.input}. "
+            return Outcome(task.input, error=f"{context}{error}")
+
+
+def format_suffix(file_format: str | None) -> str | None:
+    """The suffix of a format as users name it: "obj", "OBJ" or ".obj"."""
+    return file_format and mesh_suffix(Path(f"mesh.{file_format.lstrip('.')}"))
 
 
 def plan(
@@ -33,7 +78,6 @@ def plan(
         if single and out.suffix:
             if suffix not in (None, mesh_suffix(out)):
                 raise InputError(f"{out} is not named as a {suffix} file, which was asked for.")
-            mesh_suffix(out)
             return [Task(paths[0], [out])]
         if out.exists() or out.suffix.lower() in SUFFIXES:
             raise InputError(

@@ -1,4 +1,4 @@
-"""Read a CSV table as spreadsheets save it and people type it."""
+"""Read CSV tables and lists of vertices as spreadsheets save them and people type them."""
 
 import csv
 import io
@@ -11,6 +11,7 @@ from pathlib import Path
 from gmapkit.errors import InputError
 
 MAX_BYTES = 256 << 20
+MAX_VERTEX_ROWS = 5_000_000
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 50
 
@@ -20,8 +21,7 @@ def read_table(file: Path, column: str, example: str) -> Iterator[tuple[int, lis
 
     The header is the first row that names `column`; `example` is a header to suggest.
     """
-    if file.stat().st_size > MAX_BYTES:
-        raise InputError(f"{file} is larger than the limit of {MAX_BYTES >> 20} MB.")
+    _check_size(file)
     try:
         text = file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -48,7 +48,9 @@ def read_table(file: Path, column: str, example: str) -> Iterator[tuple[int, lis
     )
 
 
-def read_vertex_table(file: Path, columns: tuple[str, ...], max_rows: int) -> list[list[float]]:
+def read_vertex_table(
+    file: Path, columns: tuple[str, ...], max_rows: int = MAX_VERTEX_ROWS
+) -> list[list[float]]:
     """The numbers in the column `vertex` and then in `columns`. Other columns are ignored."""
     wanted = ("vertex", *columns)
     rows = read_table(file, "vertex", ",".join(wanted))
@@ -70,7 +72,7 @@ def read_vertex_table(file: Path, columns: tuple[str, ...], max_rows: int) -> li
                 "Write decimals with a point, or separate the columns with semicolons."
             )
         cells += [""] * len(names)
-        table.append([read_number(cells[place], where) for place in places])
+        table.append([_read_number(cells[place], where) for place in places])
         if not re.fullmatch(r"\+?[0-9]{1,9}([.,]00?)?", cells[places[0]]):  # 7.000 may be 7000
             raise InputError(
                 f"{where}: {cells[places[0]][:40]!r} is not a vertex number. Write a whole number "
@@ -83,7 +85,27 @@ def read_vertex_table(file: Path, columns: tuple[str, ...], max_rows: int) -> li
     return table
 
 
-def read_number(cell: str, where: str) -> float:
+def read_vertex_list(file: Path) -> list[float]:
+    """Vertex indices or weights: a table's `vertex` column, or else every number in the file."""
+    _check_size(file)
+    text = re.sub(r"#.*", "", file.read_text("utf-8-sig", "replace"))
+    if "vertex" in text.casefold():
+        return [vertex for (vertex,) in read_vertex_table(file, ())]
+    if "," in text and all(re.fullmatch(r"[01](,\d+)?", word) for word in text.split()):
+        raise InputError(f"{file} needs a point, not a comma, for decimals.")
+    return [
+        _read_number(cell, f"{file}, line {number}")
+        for number, line in enumerate(text.splitlines(), 1)
+        for cell in re.findall(r"[^\s,;\[\]\"]+", line)
+    ]
+
+
+def _check_size(file: Path) -> None:
+    if file.stat().st_size > MAX_BYTES:
+        raise InputError(f"{file} is larger than the limit of {MAX_BYTES >> 20} MB.")
+
+
+def _read_number(cell: str, where: str) -> float:
     try:
         number = float(cell.replace(",", ".").replace("−", "-"))
     except ValueError:

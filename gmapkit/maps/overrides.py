@@ -11,9 +11,8 @@ from numpy.typing import ArrayLike
 from gmapkit.atomic import PathLike
 from gmapkit.errors import InputError
 from gmapkit.mesh.normals import unit_vectors
-from gmapkit.table import MAX_BYTES, read_number, read_vertex_table
+from gmapkit.table import read_vertex_list, read_vertex_table
 
-MAX_ROWS = 5_000_000
 Crop = PathLike | Sequence[int] | np.ndarray
 Landmarks = PathLike | Mapping[int, tuple[float, float]]
 Direction = str | Sequence[float] | np.ndarray
@@ -24,7 +23,7 @@ def crop_vertices(crop: Crop, vertex_count: int) -> np.ndarray | str:
     if isinstance(crop, str) and crop.lower() in ("auto", "none"):
         return crop.lower()
     if isinstance(crop, str | os.PathLike):
-        return _indices(_crop_in(Path(crop)), vertex_count, "crop")
+        return _indices(read_vertex_list(Path(crop)), vertex_count, "crop")
     listed = np.asarray(crop)
     if listed.dtype == bool and listed.shape == (vertex_count,):
         return np.flatnonzero(listed)
@@ -38,7 +37,7 @@ def landmark_places(landmarks: Landmarks | None, vertex_count: int) -> dict[int,
     if isinstance(landmarks, Mapping):
         rows = [[vertex, *np.ravel(uv)] for vertex, uv in landmarks.items()]
     else:
-        rows = read_vertex_table(Path(landmarks), ("u", "v"), MAX_ROWS)
+        rows = read_vertex_table(Path(landmarks), ("u", "v"))
     places: dict[int, np.ndarray] = {}
     for vertex, *uv in rows:
         index, place = int(_indices([vertex], vertex_count, "landmarks")[0]), np.array(uv, float)
@@ -87,18 +86,3 @@ def _indices(listed: ArrayLike, vertex_count: int, what: str) -> np.ndarray:
             f"vertices 0 to {vertex_count - 1}."
         )
     return values.astype(np.int64)
-
-
-def _crop_in(file: Path) -> list[float]:
-    """A table's `vertex` column or, without such a header, every number in the file."""
-    if file.stat().st_size > MAX_BYTES:
-        raise InputError(f"{file} is larger than the limit of {MAX_BYTES >> 20} MB.")
-    lines = [line.partition("#")[0] for line in file.read_text("utf-8-sig", "replace").splitlines()]
-    if any("vertex" in line.casefold() for line in lines):
-        return [vertex for (vertex,) in read_vertex_table(file, (), MAX_ROWS)]
-    cells = (re.findall(r"[^\s,;\[\]\"]+", line) for line in lines)
-    return [
-        read_number(cell, f"{file}, line {line}")
-        for line, row in enumerate(cells, 1)
-        for cell in row
-    ]

@@ -13,7 +13,9 @@ from gmapkit.mesh.face.anatomy import REGIONS, nose_tip, ramp
 from gmapkit.mesh.io import SUFFIXES, read_mesh
 from gmapkit.mesh.io.files import read_bytes
 from gmapkit.mesh.io.npy import load_array
+from gmapkit.mesh.matching import weld
 from gmapkit.mesh.mesh import Mesh
+from gmapkit.table import read_vertex_list
 
 MaskLike = PathLike | ArrayLike
 
@@ -71,7 +73,6 @@ def _depth_inside(mesh: Mesh, chosen: np.ndarray) -> np.ndarray:
     """Each vertex's distance over the surface to the nearest that is not chosen."""
     from scipy.sparse.csgraph import dijkstra
 
-    from gmapkit.mesh.matching import weld
     from gmapkit.mesh.topology import edge_lengths
 
     first, group = weld(mesh.vertices)
@@ -83,18 +84,14 @@ def _read(path: Path) -> np.ndarray:
     if not path.is_file():
         raise InputError(f"The mask {path} is neither a file nor one of: {', '.join(REGIONS)}.")
     suffix = path.suffix.lower()
-    if suffix in SUFFIXES and suffix != ".npy":
-        colors = read_mesh(path).colors
-        if colors is None:
-            raise InputError(f"{path} has no vertex colours. Paint white what may move.")
-        return colors[:, :3].max(axis=1) / 255
-    try:
-        data = read_bytes(path)
-        if suffix == ".npy":
-            return load_array(data, kinds="biuf").squeeze()
-        text = data.decode("utf-8-sig")
-        if "." not in text and re.fullmatch(r"(\s*[01](,\d+)?\s*\n)+", text + "\n") and "," in text:
-            raise InputError("Its weights need a point, not a comma, for decimals.")
-        return np.array(re.findall(r"[^\s,;\[\]]+", re.sub(r"#.*", "", text)), np.float64)
-    except ValueError as error:
-        raise InputError(f"Cannot read the mask {path}. {error}") from error
+    if suffix not in SUFFIXES:
+        return np.array(read_vertex_list(path))
+    if suffix == ".npy":
+        try:
+            return load_array(read_bytes(path), kinds="biuf").squeeze()
+        except InputError as error:
+            raise InputError(f"Cannot read the mask {path}. {error}") from error
+    colors = read_mesh(path).colors
+    if colors is None:
+        raise InputError(f"{path} has no vertex colours. Paint white what may move.")
+    return colors[:, :3].max(axis=1) / 255

@@ -2,6 +2,8 @@
 
 import torch
 
+from gmapkit.ops.torch_private import cpu_has_bfloat16
+
 
 def compute_dtype(precision: str, device: torch.device) -> torch.dtype:
     """The dtype for "float32", "bfloat16" or "auto": bfloat16 where the hardware has it."""
@@ -13,5 +15,4 @@ def compute_dtype(precision: str, device: torch.device) -> torch.dtype:
 def _has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    # oneDNN's own check also passes on AVX-512 chips that only emulate it, more slowly.
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and cpu_has_bfloat16()

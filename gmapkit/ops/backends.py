@@ -8,7 +8,7 @@ from types import ModuleType
 import torch
 
 from gmapkit import _native
-from gmapkit.ops import twins
+from gmapkit.ops import torch_private, twins
 
 _twins_only = False
 
@@ -54,4 +54,6 @@ def describe_backends() -> str:
     other = torch.accelerator.current_accelerator(check_available=True)
     if other is not None and other.type != "cuda":
         lines.append(f"{other.type}: pure-PyTorch twin, because gmapkit has no kernels for it")
+    if not torch_private.HAS_AUTOGRAD_NAMES:
+        lines.append("torch.func and forward mode: not with this torch. Upgrade gmapkit.")
     return "\n".join(lines)

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from gmapkit.ops.backends import kernels_for
-from gmapkit.ops.layouts import is_channels_last, new_image, with_even_rows
-from gmapkit.ops.registration import define
+from gmapkit.ops.definition import define
+from gmapkit.ops.memory_format import is_channels_last, new_image, with_even_rows
 
 _MATRICES = "Tensor index, Tensor weights, Tensor transposed_index, Tensor transposed_weights"
 

@@ -14,8 +14,14 @@ from torch import Tensor
 from gmapkit.ops import twins
 from gmapkit.ops.backends import kernels_for
 from gmapkit.ops.checks import check_finite, check_indices
-from gmapkit.ops.layouts import accumulator, as_rows, is_channels_last, new_image, with_even_rows
-from gmapkit.ops.registration import define
+from gmapkit.ops.definition import define
+from gmapkit.ops.memory_format import (
+    accumulator,
+    as_rows,
+    is_channels_last,
+    new_image,
+    with_even_rows,
+)
 
 _SIZE = "SymInt height, SymInt width, bool align_corners"
 _LAYOUT = f"Tensor uv, Tensor? faces, Tensor? triangles, {_SIZE}"

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
 
 from gmapkit.ops.geometry import Taps, barycentric_taps, bilinear_taps, edge_values, pixel_points
-from gmapkit.ops.layouts import accumulator, as_rows
+from gmapkit.ops.memory_format import accumulator, as_rows
 
 CANDIDATE_PIXELS_AT_ONCE = 1 << 20
 

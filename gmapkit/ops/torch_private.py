@@ -1,0 +1,99 @@
+"""Every use of a private torch name. One that a later torch drops costs speed or a feature."""
+
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+AUTOGRAD_NAMES = (
+    "torch._C:DispatchKey",
+    "torch._C:DispatchKeySet.raw_repr",
+    "torch._C:_AutoDispatchBelowAutograd",
+    "torch._C:_after_autograd_keyset",
+    "torch._C:_any_requires_grad",
+    "torch._C:_are_functorch_transforms_active",
+    "torch._functorch.utils:enable_single_level_autograd_function",
+    "torch.autograd.forward_ad:_current_level",
+    "torch.autograd.forward_ad:_set_fwd_grad_enabled",
+    "torch.autograd.function:_SingleLevelFunction",
+)
+
+
+def _exists(name: str) -> bool:
+    try:
+        resolve_name(name)
+    except (ImportError, AttributeError):
+        return False
+    return True
+
+
+HAS_AUTOGRAD_NAMES = all(map(_exists, AUTOGRAD_NAMES))
+
+
+def cpu_has_bfloat16() -> bool:
+    # oneDNN's own check also passes on AVX-512 chips that only emulate it, more slowly.
+    return _exists("torch.cpu:_is_avx512_bf16_supported") and torch.cpu._is_avx512_bf16_supported()
+
+
+def autograd_kernel(
+    operator: Any,
+    compute: Callable[..., Tensor],
+    save: Callable[..., None],
+    backward: Callable[..., Any],
+    linear: tuple[int, ...],
+) -> Callable[..., Tensor]:
+    """An operator's kernel for the Autograd key. It needs `HAS_AUTOGRAD_NAMES`.
+
+    Unlike `torch.library.register_autograd`, it serves `torch.func` and forward mode, and takes
+    less time than the small kernels do.
+    """
+    key, key_set = torch._C.DispatchKey, torch._C.DispatchKeySet
+    # With just these keys, nothing stands between autograd and the kernel.
+    plain_keys = {
+        key_set(key.CPU).add(key.AutogradCPU).raw_repr(),
+        key_set(key.CUDA).add(key.AutogradCUDA).raw_repr(),
+    }
+
+    def below_autograd(keys: Any, arguments: tuple[Any, ...]) -> Tensor:
+        with torch._C._AutoDispatchBelowAutograd():
+            if keys.raw_repr() in plain_keys:
+                return compute(*arguments)
+            # An outer transform may be differentiating too.
+            with torch.enable_grad(), forward_ad._set_fwd_grad_enabled(True):
+                return operator.redispatch(keys & torch._C._after_autograd_keyset, *arguments)
+
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
+        *operands, keys = arguments
+        save(ctx, *operands)
+        if forward_ad._current_level >= 0:
+            ctx.set_materialize_grads(False)
+            ctx.operands = operands
+        return below_autograd(keys, arguments[:-1])
+
+    def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
+        moving = [k for k, tangent in enumerate(tangents) if tangent is not None]
+        if not set(moving) <= set(linear):
+            raise NotImplementedError("uv has reverse-mode derivatives only; use vjp or jacrev.")
+        operands = ctx.operands
+        return sum(operator(*operands[:k], tangents[k], *operands[k + 1 :]) for k in moving)
+
+    methods = {"forward": forward, "backward": backward, "jvp": jvp}
+    node: Any = type(
+        f"Gmapkit{operator.overloadpacket.__name__.title()}",
+        (torch.autograd.function._SingleLevelFunction,),
+        {key: staticmethod(method) for key, method in methods.items()},  # type: ignore[arg-type]
+    )
+
+    def kernel(keys: Any, *arguments: Any) -> Tensor:
+        recording = torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)
+        if not recording and forward_ad._current_level < 0:
+            return below_autograd(keys, arguments)
+        if not torch._C._are_functorch_transforms_active():
+            return node.apply(*arguments, keys)
+        with torch._functorch.utils.enable_single_level_autograd_function():
+            return node.apply(*arguments, keys)
+
+    return kernel

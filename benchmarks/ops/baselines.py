@@ -15,7 +15,7 @@ from torch.nn.functional import embedding_bag, grid_sample
 from gmapkit import GeometricMap
 from gmapkit.maps.matrices import rasterizing_matrices, sampling_matrices
 from gmapkit.ops.fixed import Matrices
-from gmapkit.ops.memory_format import as_rows
+from gmapkit.ops.memory import as_rows
 
 Operator = Callable[[Tensor], Tensor]
 warnings.filterwarnings("ignore", "Sparse")

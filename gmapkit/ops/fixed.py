@@ -12,7 +12,7 @@ from torch import Tensor
 
 from gmapkit.ops.backends import kernels_for
 from gmapkit.ops.definition import define
-from gmapkit.ops.memory_format import is_channels_last, new_image, with_even_rows
+from gmapkit.ops.memory import is_channels_last, new_image, with_even_rows
 
 _MATRICES = "Tensor index, Tensor weights, Tensor transposed_index, Tensor transposed_weights"
 

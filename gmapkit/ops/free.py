@@ -6,7 +6,7 @@ matrix and `scatter` its transpose, so each is the other's backward pass. `slope
 """
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,25 +15,11 @@ from gmapkit.ops import twins
 from gmapkit.ops.backends import kernels_for
 from gmapkit.ops.checks import check_finite, check_indices
 from gmapkit.ops.definition import define
-from gmapkit.ops.memory_format import (
-    accumulator,
-    as_rows,
-    is_channels_last,
-    new_image,
-    with_even_rows,
-)
+from gmapkit.ops.geometry import Layout
+from gmapkit.ops.memory import accumulator, as_rows, is_channels_last, new_image, with_even_rows
 
 _SIZE = "SymInt height, SymInt width, bool align_corners"
 _LAYOUT = f"Tensor uv, Tensor? faces, Tensor? triangles, {_SIZE}"
-
-
-class Layout(NamedTuple):
-    uv: Tensor  # (1 or B, N, 2)
-    faces: Tensor | None  # (F, 3)
-    triangles: Tensor | None  # (1 or B, H, W), from `coverage`
-    height: int
-    width: int
-    align_corners: bool
 
 
 def _dense(uv: Tensor, faces: Tensor | None, triangles: Tensor | None, *size: Any) -> Any:
@@ -114,7 +100,7 @@ def _slope_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     source, cotangent, uv, faces, triangles = ctx.saved_tensors
 
     def twin(source: Tensor, cotangent: Tensor, uv: Tensor) -> Tensor:
-        return twins.slope_of(source, cotangent, uv, faces, triangles, *ctx.size)
+        return twins.slope_of(source, cotangent, Layout(uv, faces, triangles, *ctx.size))
 
     _, pull_back, *_ = torch.func.vjp(twin, source, cotangent, uv)
     return tuple(pull_back(gradient))

@@ -5,7 +5,7 @@ from torch import Tensor
 from gmapkit.errors import InputError
 from gmapkit.ops import free
 from gmapkit.ops.checks import INDEX_DTYPES, Size, check_tensor, image_size
-from gmapkit.ops.memory_format import accumulator
+from gmapkit.ops.memory import accumulator
 
 
 def rasterize(

@@ -14,6 +14,22 @@ class Taps(NamedTuple):
     slopes: Tensor  # (L, rows, K, 2): the weights' derivatives by the row's own u and v
 
 
+class Layout(NamedTuple):
+    uv: Tensor  # (1 or B, N, 2)
+    faces: Tensor | None  # (F, 3)
+    triangles: Tensor | None  # (1 or B, H, W), from `coverage`
+    height: int
+    width: int
+    align_corners: bool
+
+    def taps(self) -> Taps:
+        uv, faces, triangles, height, width, align_corners = self
+        if faces is not None and triangles is not None:
+            return barycentric_taps(uv, faces, triangles, height, width, align_corners)
+        taps = pixel_taps(to_pixels(uv, height, width, align_corners), height, width)
+        return taps._replace(slopes=taps.slopes * _pixels_per_uv(uv, height, width, align_corners))
+
+
 def to_pixels(uv: Tensor, height: int, width: int, align_corners: bool) -> Tensor:
     """(..., 2) uv as (column, row), with pixel centres at whole numbers."""
     scale = _pixels_per_uv(uv, height, width, align_corners)
@@ -60,14 +76,8 @@ def barycentric_taps(
     )
 
 
-def bilinear_taps(uv: Tensor, height: int, width: int, align_corners: bool) -> Taps:
-    """Each point reads the four pixels around it, clamped to the image."""
-    taps = pixel_taps(to_pixels(uv, height, width, align_corners), height, width)
-    return taps._replace(slopes=taps.slopes * _pixels_per_uv(uv, height, width, align_corners))
-
-
 def pixel_taps(positions: Tensor, height: int, width: int) -> Taps:
-    """`bilinear_taps` for (column, row) positions, with slopes per pixel."""
+    """Each (column, row) position reads the four pixels around it. Slopes are per pixel."""
 
     def between(exact: Tensor, pixels: int) -> tuple[Tensor, Tensor, Tensor]:
         inside = (exact > 0) & (exact < pixels - 1)

@@ -1,11 +1,16 @@
-"""Pure-PyTorch twins of the native kernels, with the same arguments; see csrc/kernels.h."""
+"""Pure-PyTorch twins of the native kernels, with the same arguments; see csrc/kernels.h.
+
+After its sources, each takes the fields of a `Layout`, then its output and a number of threads.
+"""
+
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
 
-from gmapkit.ops.geometry import Taps, barycentric_taps, bilinear_taps, edge_values, pixel_points
-from gmapkit.ops.memory_format import accumulator, as_rows
+from gmapkit.ops.geometry import Layout, Taps, barycentric_taps, edge_values, pixel_points
+from gmapkit.ops.memory import accumulator, as_rows
 
 CANDIDATE_PIXELS_AT_ONCE = 1 << 20
 
@@ -21,34 +26,16 @@ def multiply(source: Tensor, index: Tensor, weights: Tensor, out: Tensor, thread
     as_rows(out).copy_(sums.view(rows, items, channels).transpose(0, 1))
 
 
-def gather(
-    source: Tensor,
-    uv: Tensor,
-    faces: Tensor | None,
-    triangles: Tensor | None,
-    height: int,
-    width: int,
-    align_corners: bool,
-    out: Tensor,
-    threads: int,
-) -> None:
-    taps = _taps(uv, faces, triangles, height, width, align_corners)
+def gather(source: Tensor, *arguments: Any) -> None:
+    *layout, out, _ = arguments
+    taps = Layout(*layout).taps()
     read = _read(source, taps)
     as_rows(out).copy_((read * taps.weights[..., None].to(read.dtype)).sum(2))
 
 
-def scatter(
-    source: Tensor,
-    uv: Tensor,
-    faces: Tensor | None,
-    triangles: Tensor | None,
-    height: int,
-    width: int,
-    align_corners: bool,
-    out: Tensor,
-    threads: int,
-) -> None:
-    taps = _taps(uv, faces, triangles, height, width, align_corners)
+def scatter(source: Tensor, *arguments: Any) -> None:
+    *layout, out, _ = arguments
+    taps = Layout(*layout).taps()
     items, rows, channels = as_rows(out).shape
     shares = as_rows(source)[:, :, None] * taps.weights[..., None].nan_to_num().to(out.dtype)
     sums = out.new_zeros(items, rows + 1, channels)  # the last row takes column -1
@@ -56,52 +43,24 @@ def scatter(
     as_rows(out).copy_(sums[:, :rows])
 
 
-def slope(
-    source: Tensor,
-    cotangent: Tensor,
-    uv: Tensor,
-    faces: Tensor | None,
-    triangles: Tensor | None,
-    height: int,
-    width: int,
-    align_corners: bool,
-    out: Tensor,
-    threads: int,
-) -> None:
-    out.copy_(slope_of(source, cotangent, uv, faces, triangles, height, width, align_corners))
+def slope(source: Tensor, cotangent: Tensor, *arguments: Any) -> None:
+    *layout, out, _ = arguments
+    out.copy_(slope_of(source, cotangent, Layout(*layout)))
 
 
-def slope_of(
-    source: Tensor,
-    cotangent: Tensor,
-    uv: Tensor,
-    faces: Tensor | None,
-    triangles: Tensor | None,
-    height: int,
-    width: int,
-    align_corners: bool,
-) -> Tensor:
+def slope_of(source: Tensor, cotangent: Tensor, layout: Layout) -> Tensor:
     """`slope` as a differentiable expression, which gives uv its higher derivatives."""
-    taps = _taps(uv, faces, triangles, height, width, align_corners)
+    taps = layout.taps()
     products = (_read(source, taps) * as_rows(cotangent)[:, :, None]).sum(3, keepdim=True)
     shares = torch.where(taps.columns[..., None] >= 0, products * taps.slopes.to(products.dtype), 0)
-    return shares.sum(2).sum_to_size(len(uv), shares.shape[1], 2)
+    return shares.sum(2).sum_to_size(len(layout.uv), shares.shape[1], 2)
 
 
-def cover(
-    uv: Tensor,
-    faces: Tensor,
-    triangles: Tensor,
-    height: int,
-    width: int,
-    align_corners: bool,
-    weights: Tensor | None,
-    threads: int,
-) -> None:
+def cover(uv: Tensor, faces: Tensor, triangles: Tensor, *arguments: Any) -> None:
+    height, width, align_corners, weights, _ = arguments
     valid = ((faces >= 0) & (faces < uv.shape[1])).all(1).nonzero()[:, 0]
-    for points, found in zip(
-        pixel_points(uv, height, width, align_corners), triangles, strict=True
-    ):
+    layouts = pixel_points(uv, height, width, align_corners)
+    for points, found in zip(layouts, triangles, strict=True):
         winners = _lowest_covering(points[faces[valid]], height, width)
         found.copy_(pad(valid, (0, 1), value=-1)[winners].view(height, width))
     if weights is not None:
@@ -130,19 +89,6 @@ def _lowest_covering(corners: Tensor, height: int, width: int) -> Tensor:
         claims = torch.where((edges >= 0).all(1) != (edges <= 0).all(1), face, len(corners))
         winners.scatter_reduce_(0, pixel[:, 1] * width + pixel[:, 0], claims, "amin")
     return winners
-
-
-def _taps(
-    uv: Tensor,
-    faces: Tensor | None,
-    triangles: Tensor | None,
-    height: int,
-    width: int,
-    align_corners: bool,
-) -> Taps:
-    if faces is None or triangles is None:
-        return bilinear_taps(uv, height, width, align_corners)
-    return barycentric_taps(uv, faces, triangles, height, width, align_corners)
 
 
 def _read(source: Tensor, taps: Taps) -> Tensor:

@@ -1,4 +1,4 @@
-"""Dtypes and memory layouts that the operators and their twins agree on."""
+"""Dtypes and memory formats that the operators and their twins agree on."""
 
 import torch
 from torch import Tensor

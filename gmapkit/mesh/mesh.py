@@ -1,7 +1,8 @@
 """A mesh: its vertices in the file's order, its triangles, and what else its file held."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,15 +36,14 @@ class Polygons(NamedTuple):
         return np.stack([first, second, second + 1], axis=1)
 
 
-class Document(Protocol):
+class Document(NamedTuple):
     """A file as it was read, which can be written again with its vertices moved."""
 
     suffix: str
     vertices: np.ndarray
     faces: np.ndarray
-
-    def rewrite(self, vertices: np.ndarray) -> bytes:
-        """The file's bytes, changed only in positions and normals."""
+    rewrite: Callable[["Document", np.ndarray], bytes]
+    """From this and new vertices to the file's bytes, changed only in positions and normals."""
 
 
 @dataclass(eq=False, repr=False)
@@ -99,13 +99,12 @@ class Mesh:
             return polygons
         return Polygons(np.full(len(self.faces), 3), self.faces.ravel())
 
-    def matches_document(self) -> bool:
-        """Whether this is still the mesh of `document`, but for where its vertices lie."""
-        return (
-            self.document is not None
-            and self.document.vertices.shape == self.vertices.shape
-            and np.array_equal(self.document.faces, self.faces)
-        )
+    def with_document(
+        self, suffix: str, rewrite: Callable[[Document, np.ndarray], bytes]
+    ) -> "Mesh":
+        """For readers: remember the file. The arrays are copied, since users may edit them."""
+        document = Document(suffix, self.vertices.copy(), self.faces.astype(np.int32), rewrite)
+        return replace(self, document=document)
 
     def set_file_layout(self, uv: np.ndarray, uv_corners: np.ndarray) -> None:
         """For readers: take a layout indexed by polygon corner, unless it holds no numbers."""

@@ -3,7 +3,6 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -126,10 +125,8 @@ def _distinct_names(found: dict[Path, Path], suffix: str | None) -> list[Path]:
         groups[str(name.with_suffix(suffix or name.suffix)).casefold()].append(file)
     for files in groups.values():
         if len(files) > 1:
-            places = [_absolute(file) for file in files]
-            shared = len(list(takewhile(_all_equal, zip(*(p.parts for p in places), strict=False))))
-            for file, place in zip(files, places, strict=True):
-                names[file] = Path(*place.parts[max(shared, 1) :])
+            shared = os.path.commonpath([_absolute(file) for file in files])
+            names |= {file: _absolute(file).relative_to(shared) for file in files}
     distinct, taken = [], set()
     for name in names.values():
         wanted = candidate = name.with_suffix(suffix or name.suffix)
@@ -140,10 +137,6 @@ def _distinct_names(found: dict[Path, Path], suffix: str | None) -> list[Path]:
         taken.add(str(candidate).casefold())
         distinct.append(candidate)
     return distinct
-
-
-def _all_equal(parts: tuple[str, ...]) -> bool:
-    return len(set(parts)) == 1
 
 
 def _absolute(file: Path) -> Path:

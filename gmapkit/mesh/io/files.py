@@ -57,8 +57,10 @@ def read_bytes(path: Path) -> bytes:
 def encoded(mesh: Mesh, suffix: str) -> bytes:
     """The contents of the file that `write_mesh` writes."""
     _check_vertices(mesh.vertices)
-    if mesh.document and mesh.document.suffix == suffix and mesh.matches_document():
-        return mesh.document.rewrite(mesh.vertices)
+    file = mesh.document
+    same_kind = file and file.suffix == suffix and file.vertices.shape == mesh.vertices.shape
+    if file and same_kind and np.array_equal(file.faces, mesh.faces):
+        return file.rewrite(file, mesh.vertices)
     return _format(suffix).encode(mesh)
 
 

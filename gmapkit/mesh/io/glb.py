@@ -2,7 +2,7 @@
 
 import struct
 from collections import Counter
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from gmapkit.mesh.io.conventions import byte_colors
 from gmapkit.mesh.io.gltf import INDEX_BUFFER, Gltf, Json
 from gmapkit.mesh.io.gltf_scene import POINTS, SEAM_COPIES, Part, scene_parts
 from gmapkit.mesh.matching import weld
-from gmapkit.mesh.mesh import Mesh
+from gmapkit.mesh.mesh import Document, Mesh
 from gmapkit.mesh.normals import normal_users, turned_normals, unit_vectors, vertex_normals
 
 # What JSON of the wrong shape raises as it is walked.
@@ -92,30 +92,23 @@ class Scene:
         return np.split(rows, self._ends[:-1])
 
 
-@dataclass(eq=False, repr=False)
-class GlbFile:
-    data: bytes
-    vertices: np.ndarray
-    faces: np.ndarray
-    suffix: str = ".glb"
-
-    def rewrite(self, vertices: np.ndarray) -> bytes:
-        if np.array_equal(vertices, self.vertices):
-            return self.data
-        scene = Scene(self.data)
-        gltf, changes = scene.gltf, scene.changes(vertices[scene.vertex_ids])
-        edits = [
-            (part, name, change[name])
-            for part, change in zip(scene.parts, changes, strict=True)
-            for name in change
-        ]
-        users = Counter(gltf.storage(part.attributes[name]) for part, name, _ in edits)
-        for part, name, difference in edits:
-            if difference.any():
-                old = part.attributes[name]
-                shared = users[gltf.storage(old)] > 1
-                _point_at(part, name, gltf.replace(old, gltf.read(old) + difference, shared))
-        return gltf.to_bytes()
+def _rewrite(data: bytes, file: Document, vertices: np.ndarray) -> bytes:
+    if np.array_equal(vertices, file.vertices):
+        return data
+    scene = Scene(data)
+    gltf, changes = scene.gltf, scene.changes(vertices[scene.vertex_ids])
+    edits = [
+        (part, name, change[name])
+        for part, change in zip(scene.parts, changes, strict=True)
+        for name in change
+    ]
+    users = Counter(gltf.storage(part.attributes[name]) for part, name, _ in edits)
+    for part, name, difference in edits:
+        if difference.any():
+            old = part.attributes[name]
+            shared = users[gltf.storage(old)] > 1
+            _point_at(part, name, gltf.replace(old, gltf.read(old) + difference, shared))
+    return gltf.to_bytes()
 
 
 def read(data: bytes) -> Mesh:
@@ -132,8 +125,7 @@ def read(data: bytes) -> Mesh:
         mesh.uv, mesh.uv_faces = uv, scene.triangles
     if colors is not None:
         mesh.colors = byte_colors(colors[own], 1)
-    mesh.document = GlbFile(data, mesh.vertices.copy(), mesh.faces.copy())
-    return mesh
+    return mesh.with_document(".glb", partial(_rewrite, data))
 
 
 def encode(mesh: Mesh) -> bytes:

@@ -2,7 +2,7 @@
 
 import io
 import math
-from dataclasses import dataclass
+from functools import partial
 from tokenize import TokenError
 
 import numpy as np
@@ -10,25 +10,18 @@ from numpy.lib import format as npy_format
 
 from gmapkit.errors import InputError
 from gmapkit.mesh.io.limits import check_claim
-from gmapkit.mesh.mesh import Mesh
-
-
-@dataclass(eq=False, repr=False)
-class ArrayFile:
-    vertices: np.ndarray
-    faces: np.ndarray
-    stored: np.ndarray
-    suffix: str = ".npy"
-
-    def rewrite(self, vertices: np.ndarray) -> bytes:
-        return array_bytes(stored_like(vertices, self.stored))
+from gmapkit.mesh.mesh import Document, Mesh
 
 
 def read(data: bytes) -> Mesh:
+    return Mesh(as_vertices(load_array(data))).with_document(".npy", partial(rewrite, data))
+
+
+def rewrite(data: bytes, file: Document, vertices: np.ndarray) -> bytes:
+    """The array file `data` with these vertices, in its own shape and floating-point type."""
     stored = load_array(data)
-    mesh = Mesh(as_vertices(stored))
-    mesh.document = ArrayFile(mesh.vertices.copy(), mesh.faces, stored)
-    return mesh
+    dtype = stored.dtype if stored.dtype.kind == "f" else np.float64
+    return array_bytes(vertices.reshape(stored.shape).astype(dtype))
 
 
 def encode(mesh: Mesh) -> bytes:
@@ -61,10 +54,6 @@ def as_vertices(stored: np.ndarray) -> np.ndarray:
         )
     with np.errstate(invalid="ignore"):  # signalling NaNs
         return np.array(stored.reshape(-1, 3), np.float64, order="C")
-
-
-def stored_like(vertices: np.ndarray, stored: np.ndarray) -> np.ndarray:
-    return vertices.reshape(stored.shape).astype(stored.dtype if stored.dtype.kind == "f" else "f8")
 
 
 def array_bytes(array: np.ndarray) -> bytes:

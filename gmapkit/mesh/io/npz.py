@@ -3,30 +3,17 @@
 import io
 import zipfile
 import zlib
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from gmapkit.errors import InputError
 from gmapkit.mesh.io.limits import MAX_FILE_BYTES
-from gmapkit.mesh.io.npy import array_bytes, as_vertices, load_array, stored_like
-from gmapkit.mesh.mesh import Mesh, Polygons
+from gmapkit.mesh.io.npy import array_bytes, as_vertices, load_array, rewrite
+from gmapkit.mesh.mesh import Document, Mesh, Polygons
 
 VERTEX_NAMES = ("vertices", "verts", "v", "points", "arr_0")
 FACE_NAMES = ("faces", "triangles", "quads", "f")
-
-
-@dataclass(eq=False, repr=False)
-class ArchiveFile:
-    vertices: np.ndarray
-    faces: np.ndarray
-    members: dict[str, bytes]
-    vertex_member: str
-    suffix: str = ".npz"
-
-    def rewrite(self, vertices: np.ndarray) -> bytes:
-        moved = stored_like(vertices, load_array(self.members[self.vertex_member]))
-        return _zipped(self.members | {self.vertex_member: array_bytes(moved)})
 
 
 def read(data: bytes) -> Mesh:
@@ -42,8 +29,11 @@ def read(data: bytes) -> Mesh:
             raise InputError(f"Its faces are {faces.dtype} {faces.shape}, not integers (F, 3).")
         polygons = Polygons(np.full(len(faces), faces.shape[1]), faces.ravel().copy())
         mesh = Mesh.from_polygons(mesh.vertices, polygons)
-    mesh.document = ArchiveFile(mesh.vertices.copy(), mesh.faces.copy(), members, vertex_member)
-    return mesh
+    return mesh.with_document(".npz", partial(_rewrite, members, vertex_member))
+
+
+def _rewrite(members: dict[str, bytes], name: str, file: Document, vertices: np.ndarray) -> bytes:
+    return _zipped(members | {name: rewrite(members[name], file, vertices)})
 
 
 def encode(mesh: Mesh) -> bytes:

@@ -32,15 +32,17 @@ def read(data: bytes) -> Mesh:
     if found["colors"].size == vertices.size:
         mesh.colors = byte_colors(found["colors"].reshape(-1, 3))
 
-    file = PatchedFile(".obj", data, vertices, mesh.faces, Fields(vertices, offsets))
     normals, users = found["normals"].reshape(-1, 3), found["normal_corners"]
+    corner_normals = stored_normals = None
     if len(users):
-        file.corner_normals = polygons.triangulate(np.where(users < len(normals), users, -1))
-    # Many writers give each vertex a normal without naming it in the faces.
+        corner_normals = polygons.triangulate(np.where(users < len(normals), users, -1))
+    # Many writers give each vertex a normal without naming it in the polygons.
     if len(normals) and (len(users) or len(normals) == len(vertices)):
-        file.normals = Fields(normals, found["normal_offsets"].reshape(-1, 3))
-    mesh.document = file
-    return mesh
+        stored_normals = Fields(normals, found["normal_offsets"].reshape(-1, 3))
+    patch = PatchedFile(
+        data, Fields(vertices, offsets), stored_normals, corner_normals=corner_normals
+    )
+    return mesh.with_document(".obj", patch)
 
 
 def encode(mesh: Mesh) -> bytes:

@@ -53,8 +53,7 @@ def read(data: bytes) -> Mesh:
         mesh.set_file_layout(flip_v(uv), mesh.current_polygons().corners)
     normals = Fields(words.values[xyz + 3], words.offsets[xyz + 3]) if has_normals else None
     positions = Fields(mesh.vertices, words.offsets[xyz])
-    mesh.document = PatchedFile(".off", data, mesh.vertices, mesh.faces, positions, normals)
-    return mesh
+    return mesh.with_document(".off", PatchedFile(data, positions, normals))
 
 
 def encode(mesh: Mesh) -> bytes:

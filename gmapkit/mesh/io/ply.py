@@ -10,6 +10,7 @@ from gmapkit.mesh.io.text import decimals_for, finite, format_polygons, format_r
 from gmapkit.mesh.matching import weld
 from gmapkit.mesh.mesh import Mesh, Polygons
 
+POSITION, NORMAL = ("x", "y", "z"), ("nx", "ny", "nz")
 CHANNELS = ("red", "green", "blue", "alpha")
 UV_NAMES = (("s", "t"), ("u", "v"), ("texture_u", "texture_v"))
 # Coarser than this, relative to the mesh's extent, and positions are written as doubles.
@@ -19,7 +20,7 @@ FLOAT_TOLERANCE = 1e-6
 def read(data: bytes) -> Mesh:
     records = PlyRecords(data)
     vertex = records.elements.get("vertex", {})
-    positions = _fields(records, ("x", "y", "z"))
+    positions = _fields(records, POSITION)
     if positions is None:
         raise InputError("It has no vertices with the properties x, y and z.")
     if records.words:
@@ -32,12 +33,10 @@ def read(data: bytes) -> Mesh:
             colors /= 257
         mesh.colors = byte_colors(colors, None if vertex["red"].dtype.kind == "f" else 255)
 
-    if _all_one_float_type(vertex, ("x", "y", "z")):
-        normals = None
-        if _all_one_float_type(vertex, ("nx", "ny", "nz")):
-            normals = _fields(records, ("nx", "ny", "nz"))
-        mesh.document = PatchedFile(".ply", data, mesh.vertices, mesh.faces, positions, normals)
-    return mesh
+    if not _all_one_float_type(vertex, POSITION):
+        return mesh
+    normals = _fields(records, NORMAL) if _all_one_float_type(vertex, NORMAL) else None
+    return mesh.with_document(".ply", PatchedFile(data, positions, normals))
 
 
 def encode(mesh: Mesh) -> bytes:

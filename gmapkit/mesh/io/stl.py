@@ -10,7 +10,6 @@ from gmapkit.mesh.io.patching import Fields, PatchedFile
 from gmapkit.mesh.io.text import scan_words
 from gmapkit.mesh.matching import weld
 from gmapkit.mesh.mesh import Mesh
-from gmapkit.mesh.normals import triangle_normals, unit_vectors
 
 TITLE_BYTES, HEADER_BYTES = 80, 84
 FACET = np.dtype([("vectors", "<f4", (4, 3)), ("attribute", "<u2")])
@@ -25,23 +24,19 @@ def read(data: bytes) -> Mesh:
     values, offsets, dtype = _binary_facets(data, count) if binary else _text_facets(data)
     positions = Fields(values[:, 1:].reshape(-1, 3), offsets[:, 1:].reshape(-1, 3), dtype)
     first, corners = weld(positions.values)
-    mesh = Mesh(positions.values[first], corners.reshape(-1, 3))
-    mesh.document = PatchedFile(
-        *(".stl", data, mesh.vertices, mesh.faces, positions),
-        normals=Fields(values[:, 0], offsets[:, 0], dtype),
-        position_vertices=corners,
-        corner_normals=np.arange(len(corners)).reshape(-1, 3) // 3,
-    )
-    return mesh
+    normals, facet_of = Fields(values[:, 0], offsets[:, 0], dtype), np.arange(len(corners)) // 3
+    patch = PatchedFile(data, positions, normals, corners, facet_of.reshape(-1, 3))
+    return Mesh(positions.values[first], corners.reshape(-1, 3)).with_document(".stl", patch)
 
 
 def encode(mesh: Mesh) -> bytes:
+    import trimesh  # slow to load, and only a conversion to STL needs it
+
     if len(mesh.faces) == 0:
-        raise InputError("STL cannot hold points without faces. Write a .ply file.")
-    facets = np.zeros(len(mesh.faces), FACET)
-    facets["vectors"][:, 0] = unit_vectors(triangle_normals(mesh.vertices, mesh.faces))
-    facets["vectors"][:, 1:] = mesh.vertices[mesh.faces]
-    return b"gmapkit".ljust(TITLE_BYTES) + len(facets).to_bytes(4, "little") + facets.tobytes()
+        raise InputError("STL cannot hold points without triangles. Write a .ply file.")
+    return trimesh.exchange.stl.export_stl(
+        trimesh.Trimesh(mesh.vertices, mesh.faces, process=False)
+    )
 
 
 def _binary_facets(data: bytes, count: int) -> Fields:

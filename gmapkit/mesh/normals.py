@@ -5,7 +5,7 @@ import numpy as np
 from gmapkit.mesh.matching import weld
 
 
-def face_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+def triangle_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """(..., F, 3) normals of `vertices` (..., V, 3), each twice its triangle's area long."""
     return np.moveaxis(_area_vectors(vertices, faces), 0, -1)
 
@@ -21,6 +21,11 @@ def vertex_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
 def unit_vectors(vectors: np.ndarray) -> np.ndarray:
     """(..., 3) vectors at length 1; zero stays zero."""
     return _unit(vectors.T).T
+
+
+def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """(...) dot products of (..., 3) vectors."""
+    return np.einsum("...i,...i->...", a, b)
 
 
 def normal_users(

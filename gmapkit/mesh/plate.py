@@ -7,7 +7,7 @@ from gmapkit.mesh import topology
 from gmapkit.mesh.laplacian import factorize, laplacian
 
 # Factorizing grows faster than the mesh, so a larger plate is solved on a coarser copy.
-MOST_FACTORIZED = 20_000
+MAX_FACTORIZED = 20_000
 SMOOTHING_SWEEPS = 12
 
 
@@ -24,7 +24,7 @@ class Plate:
         self._free = np.flatnonzero(free)
         self.stiffness, self.areas = laplacian(points, faces)
         self._coarse: Plate | None = None
-        if len(self._free) > MOST_FACTORIZED:
+        if len(self._free) > MAX_FACTORIZED:
             self._coarsen(points, faces, free, decay)
         if len(self._free) and self._coarse is None:
             screened = (sparse.diags_array(self.areas) + decay**2 * self.stiffness).tocsr()
@@ -58,13 +58,10 @@ class Plate:
         coarse_free = np.bincount(clusters, free) > 0
         if coarse_free.sum() < 0.8 * len(self._free):
             self._coarse = Plate(
-                self._average @ points, without_collapsed(clusters[faces]), coarse_free, decay
+                self._average @ points,
+                topology.without_collapsed(clusters[faces]),
+                coarse_free,
+                decay,
             )
             steps = sparse.diags_array(0.8 / self.stiffness.diagonal()[self._free].clip(1e-9))
             self._smoothing = steps @ self.stiffness[self._free]
-
-
-def without_collapsed(faces: np.ndarray) -> np.ndarray:
-    """The triangles that have three different vertices."""
-    a, b, c = faces.T
-    return faces[(a != b) & (b != c) & (c != a)]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from gmapkit.mesh.normals import face_normals
+from gmapkit.mesh.normals import triangle_normals
 
 
 def half_edges(faces: np.ndarray) -> np.ndarray:
@@ -101,8 +101,8 @@ def compact(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return used, renumbered.reshape(faces.shape)
 
 
-def face_areas(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(face_normals(vertices, faces), axis=1) / 2
+def triangle_areas(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(triangle_normals(vertices, faces), axis=1) / 2
 
 
 def handle_count(faces: np.ndarray) -> int:
@@ -136,3 +136,16 @@ def vertex_on_handle(faces: np.ndarray) -> int:
 def cap(loop: np.ndarray, centre: int) -> np.ndarray:
     """The fan of faces about a new vertex `centre` that closes a boundary loop."""
     return np.stack([np.full(len(loop), centre), np.roll(loop, -1), loop], axis=1)
+
+
+def edge_lengths(points: np.ndarray, faces: np.ndarray) -> sparse.csr_array:
+    """(V, V): each edge's length, once, as a graph for distances over the surface."""
+    edges = edge_table(faces)[0].T.astype(np.int32)
+    lengths = np.linalg.norm(points[edges[0]] - points[edges[1]], axis=1)
+    return sparse.csr_array((lengths, edges), shape=(len(points), len(points)))
+
+
+def without_collapsed(faces: np.ndarray) -> np.ndarray:
+    """The triangles that have three different vertices."""
+    a, b, c = faces.T
+    return faces[(a != b) & (b != c) & (c != a)]

@@ -5,11 +5,10 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, SuperLU, cg
 
 from gmapkit.mesh import topology
+from gmapkit.mesh.correspondence import Landmarks, Matcher, Pairs
+from gmapkit.mesh.face.shape_fit import ShapeModel
 from gmapkit.mesh.laplacian import factorize, laplacian
-from gmapkit.mesh.normals import face_normals, unit_vectors, vertex_normals
-from gmapkit.mesh.registration.correspondence import Landmarks, Matcher, Pairs
-from gmapkit.mesh.registration.samples import dot
-from gmapkit.mesh.registration.shape_fit import ShapeModel
+from gmapkit.mesh.normals import dot, triangle_normals, unit_vectors, vertex_normals
 
 FOLD_DEGREES = 90
 LANDMARK_MM2 = 50.0  # a landmark pulls like this much surface
@@ -64,7 +63,7 @@ def _solve(
 
     def system(flat: np.ndarray) -> np.ndarray:
         moves = flat.reshape(-1, 3)
-        # Of the identity in the product, a little stays: it holds unseen parts in place.
+        # Keep 1% of the mass term, so that unmatched vertices stay put.
         elastic = smoothing @ (smoothing @ moves / mass) - 0.99 * mass * moves
         return elastic.ravel() + rows.T @ (rows @ flat)
 
@@ -93,7 +92,7 @@ class Folds:
         self._sides = sides[:, self._cosines(rest, sides) > 0.5]
 
     def _cosines(self, vertices: np.ndarray, sides: np.ndarray) -> np.ndarray:
-        return dot(*unit_vectors(face_normals(vertices, self._faces))[sides])
+        return dot(*unit_vectors(triangle_normals(vertices, self._faces))[sides])
 
     def find(self, vertices: np.ndarray) -> np.ndarray:
         """(2, folds): the triangles on either side of each."""

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,33 +9,17 @@ from numpy.typing import ArrayLike
 
 from gmapkit.atomic import PathLike
 from gmapkit.errors import InputError
-from gmapkit.mesh.anatomy import nose_tip, ramp
+from gmapkit.mesh.face.anatomy import REGIONS, nose_tip, ramp
 from gmapkit.mesh.io import SUFFIXES, read_mesh
 from gmapkit.mesh.io.files import read_bytes
 from gmapkit.mesh.io.npy import load_array
+from gmapkit.mesh.matching import weld
 from gmapkit.mesh.mesh import Mesh
+from gmapkit.table import read_vertex_list
 
 MaskLike = PathLike | ArrayLike
 
 FEATHER_MM = 10.0
-
-
-def _oval(points: np.ndarray, x: float, y: float, width: float, height: float) -> np.ndarray:
-    radius = np.hypot((np.abs(points[:, 0]) - x) / width, (points[:, 1] - y) / height)
-    return ramp(radius, 1.6, 1.0)
-
-
-# Weights at points in millimetres from the nose tip. Left is the face's own left.
-REGIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "upper": lambda points: ramp(points[:, 1], -5, 20),
-    "lower": lambda points: ramp(points[:, 1], 20, -5),
-    "left": lambda points: ramp(points[:, 0], -20, 20),
-    "right": lambda points: ramp(points[:, 0], 20, -20),
-    "brows": lambda points: ramp(points[:, 1], 36, 50),
-    "eyes": lambda points: _oval(points, 32, 33, 22, 13),
-    "nose": lambda points: _oval(points, 0, 8, 20, 20),
-    "mouth": lambda points: _oval(points, 0, -36, 40, 22),
-}
 
 
 class Mask:
@@ -90,8 +73,7 @@ def _depth_inside(mesh: Mesh, chosen: np.ndarray) -> np.ndarray:
     """Each vertex's distance over the surface to the nearest that is not chosen."""
     from scipy.sparse.csgraph import dijkstra
 
-    from gmapkit.mesh.extension import edge_lengths
-    from gmapkit.mesh.matching import weld
+    from gmapkit.mesh.topology import edge_lengths
 
     first, group = weld(mesh.vertices)
     graph = edge_lengths(mesh.vertices[first], group[mesh.faces])
@@ -102,18 +84,14 @@ def _read(path: Path) -> np.ndarray:
     if not path.is_file():
         raise InputError(f"The mask {path} is neither a file nor one of: {', '.join(REGIONS)}.")
     suffix = path.suffix.lower()
-    if suffix in SUFFIXES and suffix != ".npy":
-        colors = read_mesh(path).colors
-        if colors is None:
-            raise InputError(f"{path} has no vertex colours. Paint white what may move.")
-        return colors[:, :3].max(axis=1) / 255
-    try:
-        data = read_bytes(path)
-        if suffix == ".npy":
-            return load_array(data, kinds="biuf").squeeze()
-        text = data.decode("utf-8-sig")
-        if "." not in text and re.fullmatch(r"(\s*[01](,\d+)?\s*\n)+", text + "\n") and "," in text:
-            raise InputError("Its weights need a point, not a comma, for decimals.")
-        return np.array(re.findall(r"[^\s,;\[\]]+", re.sub(r"#.*", "", text)), np.float64)
-    except ValueError as error:
-        raise InputError(f"Cannot read the mask {path}. {error}") from error
+    if suffix not in SUFFIXES:
+        return np.array(read_vertex_list(path))
+    if suffix == ".npy":
+        try:
+            return load_array(read_bytes(path), kinds="biuf").squeeze()
+        except InputError as error:
+            raise InputError(f"Cannot read the mask {path}. {error}") from error
+    colors = read_mesh(path).colors
+    if colors is None:
+        raise InputError(f"{path} has no vertex colours. Paint white what may move.")
+    return colors[:, :3].max(axis=1) / 255

@@ -11,6 +11,7 @@ from torch.optim import Optimizer
 from gmapkit.data.augmentation import random_poses
 from gmapkit.errors import InputError
 from gmapkit.mesh.alignment import rigid_fit
+from gmapkit.mesh.face.anatomy import nose_tip
 from gmapkit.models.editor import Editor
 from gmapkit.models.paper.editor import PaperEditor
 from gmapkit.models.precision import compute_dtype
@@ -31,7 +32,7 @@ SMALL_OUTPUT = 0.02  # makes the first outputs no larger than a face
 SMALL_HEAD_RATE = 0.003  # at the full rate, one step moves small heads by many times their size
 # A map's mean face differs from its mirror image by more than this share of its size only if
 # flipping the map does not mirror it.
-MOST_LOPSIDED = 0.05
+MAX_LOPSIDED = 0.05
 # Shorter runs end before compiling has paid for itself.
 STEPS_WORTH_COMPILING, MINUTES_WORTH_COMPILING = 3000, 3
 
@@ -54,17 +55,17 @@ class PaperRecipe(Recipe):
     def fit(self, progress: Progress) -> Editor:
         examples, gmap = self.examples, self.examples.gmap
         mean = examples.template.vertices[gmap.vertex_ids.cpu()]
-        nose_tip = int((mean[:, 2] - np.abs(mean[:, 0])).argmax())
+        anchor = int(np.linalg.norm(mean - nose_tip(mean), axis=1).argmin())
         low, high = np.zeros(3), np.zeros(3)
         for _, faces in examples.chunks(examples.training):
-            centred = (faces - faces[:, nose_tip, None]).cpu()
+            centred = (faces - faces[:, anchor, None]).cpu()
             low = np.minimum(low, centred.amin(0).amin(0).numpy())
             high = np.maximum(high, centred.amax(0).amax(0).numpy())
         width = self.settings.width or WIDTH
         editor = PaperEditor(
             gmap,
             examples.schema,
-            anchor=nose_tip,
+            anchor=anchor,
             extent=(high - low).tolist(),
             width=width,
             critic_width=width,
@@ -141,7 +142,7 @@ class PaperRecipe(Recipe):
     def _require_symmetric_map(self, mean: np.ndarray) -> None:
         gmap = self.examples.gmap
         image = gmap.rasterize(self.examples.upload(mean[None].astype(np.float32)))
-        if symmetry_loss(image, gmap.mirror_axis, image.new_ones(1)) > MOST_LOPSIDED:
+        if symmetry_loss(image, gmap.mirror_axis, image.new_ones(1)) > MAX_LOPSIDED:
             raise InputError(
                 "Flipping this map does not mirror the face, as the symmetry loss needs. "
                 "Use a map from `gmapkit build-map`, or add --without symmetry."

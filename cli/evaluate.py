@@ -32,7 +32,7 @@ def command(
 ) -> None:
     """Score a model beside the baselines, on subjects that it was not trained on."""
     from gmapkit.evaluation.run import evaluate
-    from gmapkit.models.model_file import load_model
+    from gmapkit.models.model import load_model
     from gmapkit.training.world import join_world
 
     with join_world(device) as world, progress_bar() as progress:

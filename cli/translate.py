@@ -51,7 +51,7 @@ def command(model: Path | None, device: str, **options: Any) -> None:
 
     A result differs from its input only in positions and normals.
     """
-    from gmapkit.models.model_file import load_model
+    from gmapkit.models.model import load_model
     from gmapkit.models.translation.files import translate_files
     from gmapkit.training.world import join_world
 

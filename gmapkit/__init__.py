@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from gmapkit.mesh.mesh import Mesh as Mesh
     from gmapkit.mesh.registration import register as register
     from gmapkit.models.model import Model as Model
-    from gmapkit.models.model_file import load_model as load_model
+    from gmapkit.models.model import load_model as load_model
+    from gmapkit.models.translation.estimates import Estimate as Estimate
     from gmapkit.ops import coverage as coverage
     from gmapkit.ops import rasterize as rasterize
     from gmapkit.ops import sample as sample
@@ -23,12 +24,13 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that the kernels cost only torch and `--help` not even that.
 _HOMES = {
+    "Estimate": "models.translation.estimates",
     "GeometricMap": "maps.geometric_map",
     "Mesh": "mesh.mesh",
     "Model": "models.model",
     "build_map": "maps.build",
     "coverage": "ops",
-    "load_model": "models.model_file",
+    "load_model": "models.model",
     "map_from_mesh": "maps.layouts",
     "rasterize": "ops",
     "read_mesh": "mesh.io",

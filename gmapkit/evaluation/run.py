@@ -67,6 +67,9 @@ def evaluate(
         others = _recorded_training_data(model, open_faces)
     if others is not None and not all_subjects:
         known |= _training_subjects(others, model)
+    recognises = len(_training_digests(model)) > 0
+    if not (recognises or all_subjects) and others is not None and "trained on" in model.provenance:
+        known |= set(others.dataset.subject_names)
     trained_on = _has_subject(faces, known)
     if trained_on.all():
         raise InputError(
@@ -80,14 +83,11 @@ def evaluate(
             f"No mesh in {data} has a label that the model knows.\n{model.schema.describe()}"
         )
 
+    fitting_rows = np.flatnonzero(trained_on)
     if others is not None:
         scored = {faces.dataset.subject_names[subject] for subject in faces.subjects[rows]}
-        sample = Sample(
-            others, np.flatnonzero(~_has_subject(others, set() if all_subjects else scored))
-        )
-    else:
-        sample = Sample(faces, np.flatnonzero(trained_on))
-    folds, fitted_on = _folds(faces, rows, cases, sample)
+        fitting_rows = np.flatnonzero(~_has_subject(others, set() if all_subjects else scored))
+    folds, fitted_on = _folds(faces, rows, cases, others or faces, fitting_rows)
 
     edit = _model_method(model, estimate_source)
     inputs = np.unique([case.row for case in cases])[: 4 * _BATCH]
@@ -101,6 +101,11 @@ def evaluate(
             "notes": _notes(faces, rows, int((~trained_on).sum())),
         }
     )
+    if not (recognises or all_subjects or train) and "trained on" in model.provenance:
+        report.facts["notes"].append(
+            "the model is outside its run's folder, so any of its training subjects here could "
+            "not be recognised and left out; pass --train"
+        )
     done = 0
     for fitting, own_cases in folds:
         progress("Scoring edits", done, len(cases))
@@ -118,9 +123,15 @@ def evaluate(
     return report
 
 
+def _training_digests(model: Model) -> np.ndarray:
+    if len(model.training_digests) or not model.path:
+        return model.training_digests
+    return RunFolder(model.path.parent).recorded_digests()
+
+
 def _training_subjects(faces: Faces, model: Model) -> set[str]:
     """The names of the subjects that have a mesh on which the model was trained."""
-    seen = faces.subjects[np.isin(faces.dataset.digests, model.training_digests)]
+    seen = faces.subjects[np.isin(faces.dataset.digests, _training_digests(model))]
     return {faces.dataset.subject_names[subject] for subject in np.unique(seen)}
 
 
@@ -138,14 +149,14 @@ def _has_subject(faces: Faces, names: set[str]) -> np.ndarray:
 
 
 def _folds(
-    faces: Faces, rows: np.ndarray, cases: list[Case], sample: Sample
+    faces: Faces, rows: np.ndarray, cases: list[Case], others: Faces, other_rows: np.ndarray
 ) -> tuple[list[tuple[Sample | None, list[Case]]], str]:
     """What to fit the baselines on for each share of the cases, and that in words."""
-    if len(sample.rows):
-        chosen = some_subjects(sample.faces.subjects, sample.rows, MAX_FITTING_MESHES)
-        root = sample.faces.dataset.listing.root
+    if len(other_rows):
+        chosen = some_subjects(others.subjects, other_rows, MAX_FITTING_MESHES)
+        root = others.dataset.listing.root
         where = f"fitted on {len(chosen):,} meshes of other subjects in {root}"
-        return [(Sample(sample.faces, chosen), cases)], where
+        return [(Sample(others, chosen), cases)], where
     subjects = np.unique(faces.subjects[rows])
     if len(subjects) == 1:
         return [(None, cases)], "none, since there is no other subject to fit them on; pass --train"

@@ -8,7 +8,8 @@ from gmapkit.data.dataset import open_dataset
 from gmapkit.errors import InputError
 from gmapkit.maps.geometric_map import GeometricMap
 from gmapkit.mesh.io.files import SUFFIXES, read_mesh
-from gmapkit.models.model_file import NAME_IN_RUN, load_model
+from gmapkit.models.model import load_model
+from gmapkit.models.model_file import NAME_IN_RUN
 from gmapkit.training.checkpoint import Checkpoint
 
 

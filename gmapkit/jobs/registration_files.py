@@ -77,6 +77,6 @@ def _template(template: PathLike | None, model: PathLike | None) -> Mesh:
         raise InputError("Give --template or --model, not both.")
     if template is not None:
         return read_mesh(template)
-    from gmapkit.models.model_file import load_model
+    from gmapkit.models.model import load_model
 
     return load_model(model).template

@@ -32,9 +32,11 @@ _CLASSES = {
 
 
 class Belief(NamedTuple):
-    """What faces appear to be. Both parts are (B, L)."""
+    """What faces appear to be. Every part is (B, L)."""
 
     labels: Tensor
+    amounts: Tensor
+    """The same, except that an action has its measured strength, which may pass 1."""
     certainty: Tensor
     """The probability of each categorical value, and the standard error of each number.
 
@@ -71,7 +73,11 @@ class Editor(nn.Module, ABC):
     def believe(self, x: Tensor) -> Belief:
         """`estimate`, with how sure it is."""
         labels = self.estimate(x)
-        return Belief(labels, labels * float("nan"))
+        return Belief(labels, labels, labels * float("nan"))
+
+    def settle(self, face: Tensor) -> Tensor:
+        """One (N, 3) face that registration found, with its points corrected where possible."""
+        return face
 
     @abstractmethod
     def features(self, x: Tensor) -> Tensor:

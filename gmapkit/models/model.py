@@ -1,57 +1,25 @@
 """A trained model: everything that translating a mesh needs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
-import numpy as np
 import torch
+from torch import Tensor
 
 from gmapkit.atomic import PathLike
-from gmapkit.models.editor import Editor
-from gmapkit.models.host import Host
-
-if TYPE_CHECKING:
-    from gmapkit.data.schema import Schema
-    from gmapkit.maps.geometric_map import GeometricMap
-    from gmapkit.mesh.mesh import Mesh
+from gmapkit.mesh.face.model import BUNDLED_MODEL
+from gmapkit.models.contents import Contents
+from gmapkit.models.model_file import NAME_IN_RUN, contents_from_arrays, read_model, write_model
+from gmapkit.models.translation.translator import estimate, translate
 
 
-@dataclass(eq=False, repr=False)
-class Model:
-    editor: Editor
-    template: Mesh
-    """The mean training mesh: all V vertices, in the face frame."""
-    stable_weights: np.ndarray | None = None
-    """(V,) weights of the rigid fit onto the template that aligned the training meshes.
+class Model(Contents):
+    @classmethod
+    def from_arrays(cls, tensors: Mapping[str, Tensor], settings: Mapping[str, Any]) -> Self:
+        return cls(**vars(contents_from_arrays(tensors, settings)))
 
-    None where there were none, and a robust fit has to find the stable regions.
-    """
-    training_digests: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
-    """The training meshes' sorted digests, which tell nothing to someone without those meshes."""
-    provenance: dict[str, Any] = field(default_factory=dict)
-    """How the model was made, as JSON values that `describe` prints."""
-    host: Host | None = None
-    """The whole head that the template was cut from, if only its numbering is known."""
-    path: Path | None = None
-    """The file that it was loaded from, or that training wrote. It is not saved."""
-
-    @property
-    def gmap(self) -> GeometricMap:
-        return self.editor.gmap
-
-    @property
-    def schema(self) -> Schema:
-        return self.editor.schema
-
-    @property
-    def device(self) -> torch.device:
-        return self.gmap.uv.device
-
-    def to(self, device: torch.device | str) -> Model:
+    def to(self, device: torch.device | str) -> Self:
         """Move the networks and the map, in place."""
         self.editor.to(device)
         return self
@@ -64,15 +32,15 @@ class Model:
         strength: float = 1.0,
         **options: Any,
     ) -> Any:
-        """Give a Mesh, array or tensor the attributes `to`; see `translation.translate`."""
-        from gmapkit.models.translation.translator import translate
-
+        """Give a Mesh, array or tensor the attributes `to`; see `translator.translate`."""
         return translate(self, mesh, to, source=source, strength=strength, **options)
 
-    def save(self, path: PathLike) -> None:
-        from gmapkit.models.model_file import save_model
+    def estimate(self, mesh: Any, **options: Any) -> Any:
+        """What a face shows, and how surely: {attribute: Estimate}; see `translator.estimate`."""
+        return estimate(self, mesh, **options)
 
-        save_model(self, path)
+    def save(self, path: PathLike) -> None:
+        write_model(self, path)
 
     def describe(self) -> str:
         height, width = self.gmap.size
@@ -86,3 +54,14 @@ class Model:
                 self.schema.describe(),
             ]
         )
+
+
+def load_model(path: PathLike | None = None) -> Model:
+    """Load a model file, or a run folder's, onto the CPU. With no path: the bundled model."""
+    path = BUNDLED_MODEL if path is None else Path(path)
+    if path.is_dir():
+        path = path / NAME_IN_RUN
+    model = Model(**vars(read_model(path)))
+    model.editor.eval().requires_grad_(False)
+    model.path = path.absolute()
+    return model

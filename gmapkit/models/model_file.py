@@ -13,37 +13,35 @@ from gmapkit.atomic import PathLike
 from gmapkit.data.schema import Schema
 from gmapkit.maps.geometric_map import GeometricMap
 from gmapkit.mesh.mesh import Mesh
+from gmapkit.models.contents import Contents
 from gmapkit.models.editor import restore_editor
 from gmapkit.models.host import Host
 from gmapkit.models.migration import migrate_model
-from gmapkit.models.model import Model
 
 FORMAT_VERSION = 2
 MAX_TEMPLATE_MM = 1e12
 NAME_IN_RUN = "model.safetensors"
-BUNDLED_MODEL = Path(__file__).parents[1] / "assets" / "model.safetensors"
 
 
-def save_model(model: Model, path: PathLike) -> None:
-    save_archive(path, "model", FORMAT_VERSION, *model_to_arrays(model))
+def write_model(
+    model: Contents, path: PathLike, weights: Mapping[str, Tensor] | None = None
+) -> None:
+    """`weights`, a state of the editor, are written in place of its present one."""
+    tensors, settings = model_to_arrays(model)
+    save_archive(
+        path, "model", FORMAT_VERSION, tensors | with_prefix("editor", weights or {}), settings
+    )
 
 
-def load_model(path: PathLike | None = None) -> Model:
-    """Load a model file, or a run folder's, onto the CPU. With no path: the bundled model."""
-    path = BUNDLED_MODEL if path is None else Path(path)
-    if path.is_dir():
-        path = path / NAME_IN_RUN
+def read_model(path: Path) -> Contents:
     tensors, settings, version = load_archive(path, "model", FORMAT_VERSION)
     with parts_must_fit(path):
         if version == 1:
             tensors, settings = migrate_model(tensors, settings)
-        model = model_from_arrays(tensors, settings)
-    model.editor.eval().requires_grad_(False)
-    model.path = path.absolute()
-    return model
+        return contents_from_arrays(tensors, settings)
 
 
-def model_to_arrays(model: Model) -> tuple[dict[str, Tensor], dict[str, Any]]:
+def model_to_arrays(model: Contents) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The model as named tensors and JSON settings."""
     map_tensors, map_settings = model.gmap.to_arrays()
     tensors = {
@@ -66,7 +64,7 @@ def model_to_arrays(model: Model) -> tuple[dict[str, Tensor], dict[str, Any]]:
     return tensors, settings
 
 
-def model_from_arrays(tensors: Mapping[str, Tensor], settings: Mapping[str, Any]) -> Model:
+def contents_from_arrays(tensors: Mapping[str, Tensor], settings: Mapping[str, Any]) -> Contents:
     editor = restore_editor(
         settings["editor"]["kind"],
         GeometricMap.from_arrays(under_prefix("map", tensors), settings["map"]),
@@ -75,7 +73,7 @@ def model_from_arrays(tensors: Mapping[str, Tensor], settings: Mapping[str, Any]
         under_prefix("editor", tensors),
     )
     template = {name: each.numpy() for name, each in under_prefix("template", tensors).items()}
-    model = Model(
+    model = Contents(
         editor,
         Mesh(template["vertices"], template["faces"]),
         template.get("stable_weights"),
@@ -87,7 +85,7 @@ def model_from_arrays(tensors: Mapping[str, Tensor], settings: Mapping[str, Any]
     return model
 
 
-def _check_template(model: Model) -> None:
+def _check_template(model: Contents) -> None:
     vertices, weights, host = model.template.vertices, model.stable_weights, model.host
     count = len(vertices)
     if model.gmap.vertex_ids.max() >= count:

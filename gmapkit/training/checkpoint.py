@@ -12,11 +12,12 @@ from torch.optim import Adam, Optimizer
 
 from gmapkit.archive import check_alike, load_archive, parts_must_fit, save_archive
 from gmapkit.atomic import PathLike
+from gmapkit.models.migration import migrate_model
 from gmapkit.models.model import Model
-from gmapkit.models.model_file import model_from_arrays, model_to_arrays, under_prefix, with_prefix
+from gmapkit.models.model_file import model_to_arrays, under_prefix, with_prefix
 from gmapkit.training.budget import Position
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Parts = Mapping[str, nn.Module | Optimizer]
 
@@ -46,8 +47,10 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
-        tensors, settings, _ = load_archive(path, "checkpoint", FORMAT_VERSION)
+        tensors, settings, version = load_archive(path, "checkpoint", FORMAT_VERSION)
         with parts_must_fit(path):
+            if version == 1:
+                tensors, settings = _migrated(tensors, settings)
             Position(**settings["position"])
             return cls(tensors, settings | {"run": dict(settings["run"])}, path)
 
@@ -68,7 +71,7 @@ class Checkpoint:
 
     def model(self) -> Model:
         with parts_must_fit(self.path):
-            model = model_from_arrays(under_prefix("model", self.tensors), self.settings["model"])
+            model = Model.from_arrays(under_prefix("model", self.tensors), self.settings["model"])
             if self.best:
                 check_alike(self.best, model.editor.state_dict())
         return model
@@ -81,6 +84,17 @@ class Checkpoint:
                     _restore_optimizer(part, state)
                 else:
                     part.load_state_dict(state)
+
+
+def _migrated(
+    tensors: dict[str, Tensor], settings: dict[str, Any]
+) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """Format 1 differs only in its model, whose best weights gain the same new parts."""
+    model, model_settings = migrate_model(under_prefix("model", tensors), settings["model"])
+    best = under_prefix("best", tensors)
+    best = best and under_prefix("editor", model) | best
+    tensors = tensors | with_prefix("model", model) | with_prefix("best", best)
+    return tensors, settings | {"model": model_settings}
 
 
 def _optimizer_state(optimizer: Optimizer) -> dict[str, Tensor]:

@@ -7,8 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
 from filelock import FileLock, Timeout
 
+from gmapkit.archive import load_archive, save_archive
 from gmapkit.atomic import PathLike, atomic_path
 from gmapkit.errors import InputError
 from gmapkit.models.model_file import NAME_IN_RUN
@@ -24,6 +27,7 @@ class RunFolder:
         self.path = Path(path)
         self.model = self.path / NAME_IN_RUN
         self.record = self.path / "run.json"
+        self.digests = self.path / "training-digests.safetensors"
         self.curves = self.path / "tensorboard"
         self.data: Path | None = None
         """Where the dataset is. Only the record says so, since models get shared."""
@@ -100,7 +104,14 @@ class RunFolder:
         """Delete an earlier run's files, and nothing else."""
         pictures = self.picture(0).parent.glob("step-*.png")
         events = self.curves.glob("events.out.tfevents.*.gmapkit")
-        for path in (self.model, self.record, *pictures, *events, *self.checkpoints()):
+        for path in (
+            self.model,
+            self.record,
+            self.digests,
+            *pictures,
+            *events,
+            *self.checkpoints(),
+        ):
             path.unlink(missing_ok=True)
 
     def save(self, checkpoint: Checkpoint) -> None:
@@ -116,6 +127,22 @@ class RunFolder:
         record = {"format": FORMAT_VERSION, **record, "data_path": str(self.data)}
         with atomic_path(self.record) as partial:
             partial.write_text(json.dumps(record, indent=2) + "\n")
+
+    def write_digests(self, digests: np.ndarray) -> None:
+        """These tell whether a mesh was trained on, so they stay out of the model file."""
+        save_archive(
+            self.digests,
+            "digest list",
+            FORMAT_VERSION,
+            {"digests": torch.tensor(np.unique(digests))},
+            {},
+        )
+
+    def recorded_digests(self) -> np.ndarray:
+        if not self.digests.exists():
+            return np.zeros(0, np.int64)
+        tensors = load_archive(self.digests, "digest list", FORMAT_VERSION).tensors
+        return tensors.get("digests", torch.zeros(0)).long().numpy()
 
     def recorded_data(self) -> Path | None:
         """Where the dataset was when the run last started, if there is a record of that."""

@@ -10,10 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gmapkit.archive import save_archive
 from gmapkit.errors import InputError
 from gmapkit.models.model import Model
-from gmapkit.models.model_file import FORMAT_VERSION, model_to_arrays, with_prefix
+from gmapkit.models.model_file import write_model
 from gmapkit.progress import Progress
 from gmapkit.training.budget import Budget, Position
 from gmapkit.training.checkpoint import Checkpoint
@@ -26,7 +25,7 @@ from gmapkit.training.recipe import Recipe, Step
 STEPS_BETWEEN_READINGS = 25
 SECONDS_BETWEEN_PICTURES = 30
 SECONDS_BETWEEN_CHECKPOINTS = 120
-MOST_TIME_SAVING = 0.02
+MAX_TIME_SAVING = 0.02
 SECONDS_TO_EXIT = 0.5
 
 
@@ -120,9 +119,7 @@ class Loop:
         if self.best and position.best_score is not None:
             self.model.provenance["weights from step"] = position.best_step
             self.model.provenance["validation score"] = float(f"{position.best_score:.4g}")
-        tensors, settings = model_to_arrays(self.model)
-        tensors |= with_prefix("editor", self.best)
-        save_archive(self.folder.model, "model", FORMAT_VERSION, tensors, settings)
+        write_model(self.model, self.folder.model, self.best)
 
     def _step(self) -> None:
         world, seed, index = self.recipe.world, self.recipe.settings.seed, self.position.step
@@ -189,7 +186,7 @@ class Loop:
     def _plan_checkpoint(self, cost: float) -> None:
         wait = self._checkpoint_seconds
         if wait is None:
-            wait = max(SECONDS_BETWEEN_CHECKPOINTS, cost / MOST_TIME_SAVING)
+            wait = max(SECONDS_BETWEEN_CHECKPOINTS, cost / MAX_TIME_SAVING)
         self._next_checkpoint = time.monotonic() + wait
 
     def _divergence(self) -> InputError:

@@ -19,7 +19,7 @@ from gmapkit.errors import InputError
 from gmapkit.maps.geometric_map import GeometricMap
 from gmapkit.models.host import holds_surface
 from gmapkit.models.model import Model
-from gmapkit.models.model_file import model_from_arrays, model_to_arrays
+from gmapkit.models.model_file import model_to_arrays
 from gmapkit.progress import Progress, silent
 from gmapkit.training.checkpoint import Checkpoint
 from gmapkit.training.examples import Examples
@@ -139,6 +139,8 @@ def train(
         stack.enter_context(folder.explaining_failed_writes())
         if force and world.leads:
             folder.clear()  # only now that nothing can be wrong with the new command
+        if world.leads:
+            folder.write_digests(dataset.digests[recipe.examples.training])
         if saved:
             loop.resume(saved)
         else:
@@ -229,7 +231,7 @@ def _leaders_model(model: Model | None, world: World) -> Model:
     arrays = world.from_leader(arrays)
     if model is None:
         assert arrays is not None
-        return model_from_arrays(*arrays)
+        return Model.from_arrays(*arrays)
     return model
 
 

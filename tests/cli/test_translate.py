@@ -18,7 +18,7 @@ SMILE = "--to expression=smile"
 def run(tmp_path, monkeypatch):
     """Runs the command with the toy model, in a folder with a/face.ply and a wider b/face.ply."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("gmapkit.models.model_file.load_model", lambda path: face_model())
+    monkeypatch.setattr("gmapkit.models.model.load_model", lambda path: face_model())
     face = toy_head().face
     write_mesh(face, "a/face.ply")
     write_mesh(face.with_vertices(face.vertices * 1.1), "b/face.ply")

@@ -1,5 +1,6 @@
 """What faces look like: the bundled model's identities and actions, on any template."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -8,7 +9,9 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from gmapkit.mesh import topology
+from gmapkit.mesh.alignment import rigid_fit
 from gmapkit.mesh.face.anatomy import EYES_AND_MOUTH, MIRROR
+from gmapkit.mesh.face.learned_shapes import load_learned_shapes
 from gmapkit.mesh.face.model import ANCESTRIES, load_face_model
 from gmapkit.mesh.face.shape_fit import ShapeModel
 from gmapkit.mesh.laplacian import factorize, laplacian
@@ -19,6 +22,7 @@ IDENTITY_MODES, COARSE_IDENTITY_MODES = 50, 25
 # Smooth warps, for what the model lacks: a Gaussian process's (length, deviation) pairs in mm.
 WARP_SCALES = ((70, 3.0), (25, 2.0), (10, 1.0))
 SYMMETRIC_WARPS, LOPSIDED_WARPS, LOPSIDED_SHARE = 100, 20, 0.35
+EXTREME_OVER_AVERAGE = 1.3
 UNUSED_ACTIONS = ("eyeLook", "tongueOut", "mouthClose")
 SMOOTHING_MM, FADE_MM = 1.5, 150
 PARTING_ACTIONS = ("jawOpen", "eyeBlink")
@@ -61,15 +65,45 @@ def bundled_prior() -> ShapeModel:
     )
 
 
+@cache
+def scan_prior() -> ShapeModel:
+    """`bundled_prior` with the mean, identities and further expressions learned from scans."""
+    sculpted, learned = bundled_prior(), load_learned_shapes(IDENTITY_MODES)
+    motion = rigid_fit(learned.mean, sculpted.mean, scale=True)
+    # An action's weight 1 is its extreme, and a learned expression is an average performance.
+    expressions = EXTREME_OVER_AVERAGE * motion.apply_to_vectors(learned.expressions)
+    first_identity = sculpted.coarse - COARSE_IDENTITY_MODES
+    actions, lopsided, _, warps = np.split(
+        sculpted.modes, [len(sculpted.actions), first_identity, first_identity + IDENTITY_MODES], 2
+    )
+    identities = motion.apply_to_vectors(learned.identities)
+    modes = [
+        actions,
+        expressions.transpose(1, 2, 0),
+        lopsided,
+        identities.transpose(1, 2, 0),
+        warps,
+    ]
+    names = (*sculpted.actions, *(f"learned {k}" for k in range(len(expressions))))
+    return replace(
+        sculpted,
+        mean=motion.apply(learned.mean),
+        modes=np.concatenate(modes, axis=2, dtype=np.float32),
+        actions=names,
+        resting=np.zeros(len(names)),
+        coarse=sculpted.coarse + len(expressions),
+    )
+
+
 def transfer_prior(
     vertices: np.ndarray, faces: np.ndarray, fitted: np.ndarray, weights: np.ndarray
 ) -> ShapeModel:
-    """The model with a template as its mean, given the bundled one `fitted` to it by `weights`.
+    """The model with a template as its mean, given `scan_prior` as `fitted` to it by `weights`.
 
     Where the two do not clearly correspond (ears, neck, between the lips), the modes are
     continued along the template's own surface.
     """
-    prior = bundled_prior()
+    prior = scan_prior()
     count = prior.coarse - COARSE_IDENTITY_MODES + IDENTITY_MODES
     surface = Surface(fitted, prior.faces)
     blend = nearest_blend(surface, vertices)

@@ -11,7 +11,7 @@ from gmapkit.mesh.alignment import rigid_fit
 from gmapkit.mesh.face.extension import Extension
 from gmapkit.mesh.face.finder import find_face
 from gmapkit.mesh.face.openings import find_cavities
-from gmapkit.mesh.face.prior import bundled_prior, transfer_prior
+from gmapkit.mesh.face.prior import scan_prior, transfer_prior
 from gmapkit.mesh.face.search import Hints
 from gmapkit.mesh.face.shape_fit import ShapeModel
 from gmapkit.mesh.mesh import Mesh
@@ -64,7 +64,7 @@ def prepare(template: Mesh) -> Template:
 def _prepare(vertex_bytes: bytes, face_bytes: bytes) -> Template:
     vertices = np.frombuffer(vertex_bytes).reshape(-1, 3)
     faces = np.frombuffer(face_bytes, np.int64).reshape(-1, 3)
-    prior = bundled_prior()
+    prior = scan_prior()
     if len(vertices) == len(prior.mean) and np.array_equal(faces, prior.faces):
         model = _on_own_topology(prior, vertices)
         return Template(

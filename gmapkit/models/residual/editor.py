@@ -7,9 +7,10 @@ from gmapkit.data.schema import Schema
 from gmapkit.maps.geometric_map import GeometricMap
 from gmapkit.models.editor import Belief, Editor
 from gmapkit.models.residual.estimator import Estimator
-from gmapkit.models.residual.linear import LinearModel, Reading
+from gmapkit.models.residual.linear import RIGID, LinearModel, Reading
 from gmapkit.models.residual.linear_terms import Terms
 from gmapkit.models.residual.network import Corrector
+from gmapkit.models.residual.sliding import undo_sliding
 
 INPUT_UNIT_MM = 4.0
 CODE_WIDTH = 32
@@ -33,6 +34,7 @@ class ResidualEditor(Editor):
         components: int,
         variations: int,
         calibrated: bool,
+        registered: bool = False,
         width: int,
         map_size: int,
     ) -> None:
@@ -44,11 +46,12 @@ class ResidualEditor(Editor):
             components=components,
             variations=variations,
             calibrated=calibrated,
+            registered=registered,
             width=width,
             map_size=map_size,
         )
         self.linear = LinearModel(
-            schema, Terms(schema, rest, curved), len(gmap.uv), components, variations
+            schema, Terms(schema, rest, curved), len(gmap.uv), components, variations, registered
         )
         self.estimator = Estimator(schema.width, calibrated)
         self.network = Corrector(width, schema.width, min(components, CODE_WIDTH))
@@ -70,12 +73,18 @@ class ResidualEditor(Editor):
     def believe(self, x: Tensor) -> Belief:
         return self.estimator(self.linear, self.linear.evidence(x))
 
+    def settle(self, face: Tensor) -> Tensor:
+        return undo_sliding(face, self.gmap.faces, self.linear.mean, self.linear.basis.values)
+
     def read(self, x: Tensor, labels: Tensor) -> Reading:
         return self.linear.read(self.linear.evidence(x), self.linear.terms.actions(labels))
 
     def features(self, x: Tensor) -> Tensor:
-        coordinates, precision, *_ = self.linear.evidence(x)
-        offsets = self.linear.offsets[:, -coordinates.shape[1] :]
+        coordinates, precision, offsets, _ = self.linear.evidence(x)
+        traits = self.linear.offsets[len(offsets) :, RIGID:]
+        offsets = torch.cat(
+            [offsets, traits @ self.linear.noise.whitening if self.linear.noise else traits]
+        )
         sizes = (precision @ offsets.square().T).clamp_min(1e-12)
         return (coordinates * precision) @ offsets.T / sizes.sqrt()
 

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from gmapkit.data.schema import Categorical
 from gmapkit.models.editor import Belief
 from gmapkit.models.residual.inference import Evidence, Shown, detect_actions
-from gmapkit.models.residual.linear import RIGID, LinearModel
+from gmapkit.models.residual.linear import LinearModel
 
 FAINT = 0.08
 """An action weaker than this is noise. It counts in full from twice this."""
@@ -33,52 +33,45 @@ class Estimator(nn.Module):
         self.register_buffer("standard_errors", torch.ones(width))
 
     def forward(self, linear: LinearModel, evidence: Evidence) -> Belief:
-        shown = self.detect(linear, evidence)
-        return self.belief(linear, shown, label_scores(linear, evidence, shown))
-
-    def detect(self, linear: LinearModel, evidence: Evidence) -> Shown:
-        terms = linear.terms
-        sharpness = self.sharpness[terms.action_entries] if self.calibrated else None
-        return detect_actions(evidence, terms.action_groups.values(), sharpness)
-
-    def belief(self, linear: LinearModel, shown: Shown, scores: Tensor) -> Belief:
-        """From the actions found, and the (B, L) regression of the labels on the resting face."""
-        terms = linear.terms
-        labels, certainty = scores.clamp(-1, 1), self.standard_errors.repeat(len(scores), 1)
+        terms, shown = linear.terms, self.detect(linear, evidence)
+        scores = linear.label_scores(resting_evidence(linear, evidence, shown))
         chances = shown.probabilities * (shown.strengths / FAINT - 1).clamp(0, 1)
         # Within the range of strengths that reading measures, an action is simply there.
         tolerance = (TOLERANCE_SPREADS * linear.strength_spread).clamp_min(MIN_TOLERANCE)
-        actions = _decided(chances) * (shown.strengths / (1 - tolerance)).clamp(0, 1)
+        present = _decided(chances) * (shown.strengths / (1 - tolerance)).clamp(0, 1)
         if not self.calibrated:
-            actions = shown.probabilities
+            present = shown.probabilities
+        measured = _decided(chances) * shown.strengths if self.calibrated else present
+
+        labels, amounts = scores.clamp(-1, 1), scores.clamp(-1, 1)
+        certainty = self.standard_errors.repeat(len(scores), 1)
         for attribute, place in linear.schema.places():
             if not isinstance(attribute, Categorical):
                 continue
             if attribute.name in terms.rest:
                 rest = attribute.index(terms.rest[attribute.name])
                 group = terms.action_groups[attribute.name]
-                labels[:, place] = _inserted(actions[:, group], rest, 1 - actions[:, group].sum(1))
-                certainty[:, place] = _inserted(
-                    chances[:, group], rest, (1 - chances[:, group]).prod(1)
-                )
-            elif self.calibrated:
+                at_rest, surely = 1 - present[:, group].sum(1), (1 - chances[:, group]).prod(1)
+                labels[:, place] = _inserted(present[:, group], rest, at_rest)
+                amounts[:, place] = _inserted(measured[:, group], rest, at_rest.clamp_min(0))
+                certainty[:, place] = _inserted(chances[:, group], rest, surely)
+            else:
                 certainty[:, place] = (scores[:, place] * self.sharpness[place]).softmax(1)
                 likely = (certainty[:, place] - 2 * NEGLIGIBLE / attribute.width).clamp_min(0)
-                labels[:, place] = likely / likely.sum(1, keepdim=True)
-            else:
-                labels[:, place] = nn.functional.one_hot(
-                    scores[:, place].argmax(1), attribute.width
-                )
-        return Belief(labels, certainty if self.calibrated else certainty * torch.nan)
+                if not self.calibrated:
+                    likely = nn.functional.one_hot(scores[:, place].argmax(1), attribute.width)
+                labels[:, place] = amounts[:, place] = likely / likely.sum(1, keepdim=True)
+        return Belief(labels, amounts, certainty if self.calibrated else certainty * torch.nan)
+
+    def detect(self, linear: LinearModel, evidence: Evidence) -> Shown:
+        sharpness = self.sharpness[linear.terms.action_entries] if self.calibrated else None
+        return detect_actions(evidence, linear.terms.action_groups.values(), sharpness)
 
 
-def label_scores(linear: LinearModel, evidence: Evidence, shown: Shown) -> Tensor:
-    """(B, L): the regression of the labels on the face with its actions taken out."""
+def resting_evidence(linear: LinearModel, evidence: Evidence, shown: Shown) -> Evidence:
+    """With the actions taken out, so that a smile does not pass for a trait."""
     actions = _decided(shown.probabilities)
-    resting = (
-        evidence.coordinates - linear.shown(linear.read(evidence, actions), actions)[:, RIGID:]
-    )
-    return linear.label_mean + (resting * evidence.precision) @ linear.label_covariance
+    return linear.at_rest(evidence, linear.read(evidence, actions), actions)
 
 
 def _decided(probabilities: Tensor) -> Tensor:

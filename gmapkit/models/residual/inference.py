@@ -1,8 +1,8 @@
 """Which actions a face shows and how it performs them, by Bayes' rule on its coordinates.
 
-The model of a face is: a resting face with independent normal coordinates, plus for each action
-that it shows `strength × offset + weights @ variations`, where strength is normal around 1 and the
-weights are standard normal.
+A face is taken to be a resting face with independent normal coordinates, plus, for each action
+that it shows, `strength × offset + manner @ variations`. Strength is normal around 1, and the
+manner is standard normal.
 """
 
 import math
@@ -25,7 +25,7 @@ class Evidence(NamedTuple):
     precision: Tensor
     """(B, R): the inverse variance of each coordinate among faces at rest."""
     offsets: Tensor
-    """(A, R), or (B, A, R) where they are adapted to each face."""
+    """(A, R). `read_performance` also takes (B, A, R), adapted to each face."""
     variations: Tensor
     """(A, V, R)."""
 
@@ -38,26 +38,22 @@ class Shown(NamedTuple):
     """(B, A): that the face shows each action."""
     strengths: Tensor
     """(B, A): of each action, if it is shown."""
-    explained: Tensor
-    """(B, R): the expected part of the coordinates that comes from actions."""
 
 
 def read_performance(evidence: Evidence, actions: Tensor, spread: Tensor) -> tuple[Tensor, Tensor]:
-    """For faces known to show `actions` (B, A): the strengths (B, A) and weights (B, A, V)."""
+    """For faces known to show `actions` (B, A): the strengths (B, A) and manners (B, A, V)."""
     coordinates, precision, offsets, variations = evidence
-    shown = actions[..., None] * offsets
-    active = actions.any(0)
-    loadings = torch.cat(
-        [spread * shown[:, active, None], actions[:, active, None, None] * variations[active]], 2
-    )
+    shown, active = actions[..., None] * offsets, actions.any(0)
+    varied = actions[:, active, None, None] * variations[active]
+    loadings = torch.cat([spread * shown[:, active, None], varied], 2)
     scale = precision.sqrt()[:, None]
     design = loadings.flatten(1, 2) * scale
     residual = ((coordinates - shown.sum(1))[:, None] * scale).mT
-    # Two forms of one posterior mean; the smaller system is solved.
+    # Two forms of one posterior mean, of which the smaller system is solved.
     if design.shape[1] <= design.shape[2]:
-        solved = _solve_with_identity(design @ design.mT, design @ residual)
+        solved = torch.linalg.solve_ex(_plus_identity(design @ design.mT), design @ residual).result
     else:
-        solved = design @ _solve_with_identity(design.mT @ design, residual)
+        solved = design @ torch.linalg.solve_ex(_plus_identity(design.mT @ design), residual).result
     latent = actions.new_zeros(*actions.shape, loadings.shape[2])
     latent[:, active] = solved.view(loadings.shape[:3])
     return 1 + spread * latent[..., 0], latent[..., 1:]
@@ -70,58 +66,67 @@ def detect_actions(evidence: Evidence, groups: Iterable[slice], sharpness: Tenso
     probability. `sharpness` (A,) scales the log odds. Without it, a group has one effect, which
     takes the likeliest choice.
     """
-    coordinates, precision, offsets, variations = evidence
-    loadings = torch.cat([STRENGTH_SPREAD * offsets[:, None], variations], 1)
-    gram = (loadings * precision[:, None, None]) @ loadings.mT
-    factor = torch.linalg.cholesky_ex(gram + torch.eye(gram.shape[-1], device=gram.device)).L
-    covariance = torch.cholesky_inverse(factor)
-    occam = factor.diagonal(dim1=-2, dim2=-1).log().sum(-1)
-    sizes, offset_pulls = precision @ offsets.square().T, gram[..., 0] / STRENGTH_SPREAD
-    along_offset = (loadings @ offsets[..., None])[..., 0] / (
-        offsets.square().sum(1)[:, None] + 1e-9
-    )
-
+    single, count = _SingleAction(evidence), len(evidence.offsets)
+    ranks = 1 if sharpness is None else MAX_ACTIONS_AT_ONCE
     effects = [
-        (group, rank)
-        for group in groups
-        for rank in range(min(group.stop - group.start, MAX_ACTIONS_AT_ONCE))
-        if sharpness is not None or rank == 0
+        (each, rank) for each in groups for rank in range(min(each.stop - each.start, ranks))
     ]
-    chosen = sizes.new_zeros(len(effects), *sizes.shape)
-    strengths = torch.zeros_like(chosen)
-    explained = sizes.new_zeros(len(effects), *coordinates.shape)
+    shares = evidence.coordinates.new_zeros(len(effects), len(evidence.coordinates), count)
+    strengths = torch.zeros_like(shares)
+    explained = shares.new_zeros(len(effects), *evidence.coordinates.shape)
     # A second pass decides each effect with the later ones taken out.
     for index, (group, rank) in [*enumerate(effects)] * min(len(effects), 2):
-        chosen[index], explained[index] = 0, 0
-        weighted = (coordinates - explained.sum(0)) * precision
-        pulls = (weighted @ loadings.flatten(0, 1).T).view_as(offset_pulls) - offset_pulls
-        latent = (covariance @ pulls[..., None])[..., 0]
-        odds = weighted @ offsets.T - sizes / 2 + (pulls * latent).sum(-1) / 2 - occam
-        prior = math.log(FURTHER_ACTION_ODDS**rank / (group.stop - group.start))
-        strengths[index] = 1 + (latent * along_offset).sum(-1)
-        if sharpness is None:
-            best = nn.functional.pad(odds[:, group] + prior, (1, 0)).argmax(1)
-            chosen[index, :, group] = torch.eye(len(offsets) + 1).to(odds)[
-                best, 1 : 1 + len(offsets[group])
-            ]
-        else:
+        shares[index], explained[index] = 0, 0
+        odds, latent = single.posterior(evidence.coordinates - explained.sum(0))
+        strengths[index] = single.strengths(latent)
+        if sharpness is not None:
             # No action is performed backwards, or twice.
-            deviation = (
-                ((covariance @ along_offset[..., None])[..., 0] * along_offset).sum(-1).sqrt()
-            )
-            odds = odds + torch.special.log_ndtr(strengths[index] / (deviation + 1e-6))
-            odds = sharpness * odds + prior + (1 - chosen.sum(0)).clamp_min(0).log()
-            chosen[index, :, group] = nn.functional.pad(odds[:, group], (1, 0)).softmax(1)[:, 1:]
-        share = chosen[index]
-        explained[index] = share @ offsets + (share[..., None] * latent).flatten(
-            1
-        ) @ loadings.flatten(0, 1)
-    total = chosen.sum(0)
-    return Shown(
-        total.clamp_max(1), (chosen * strengths).sum(0) / total.clamp_min(1e-30), explained.sum(0)
-    )
+            forwards = torch.special.log_ndtr(strengths[index] / single.strength_deviations)
+            odds = sharpness * (odds + forwards) + (1 - shares.sum(0)).clamp_min(0).log()
+        prior = math.log(FURTHER_ACTION_ODDS**rank / (group.stop - group.start))
+        odds = nn.functional.pad(odds[:, group] + prior, (1, 0))
+        likeliest = nn.functional.one_hot(odds.argmax(1), odds.shape[1])
+        shares[index, :, group] = (likeliest if sharpness is None else odds.softmax(1))[:, 1:]
+        explained[index] = single.displacement(shares[index], latent)
+    total = shares.sum(0)
+    return Shown(total.clamp_max(1), (shares * strengths).sum(0) / total.clamp_min(1e-30))
 
 
-def _solve_with_identity(gram: Tensor, right: Tensor) -> Tensor:
-    identity = torch.eye(gram.shape[-1], device=gram.device)
-    return torch.linalg.solve_ex(gram + identity, right).result
+class _SingleAction:
+    """The posterior under each hypothesis that a face shows one action alone.
+
+    Its latent variables (B, A, 1 + V) are the standardized strength, and the manner.
+    """
+
+    def __init__(self, evidence: Evidence) -> None:
+        _, self._precision, self._offsets, variations = evidence
+        offsets = self._offsets
+        loadings = torch.cat([STRENGTH_SPREAD * offsets[:, None], variations], 1)
+        self._loadings = loadings.flatten(0, 1)
+        gram = (loadings * self._precision[:, None, None]) @ loadings.mT
+        factor = torch.linalg.cholesky_ex(_plus_identity(gram)).L
+        self._covariance = torch.cholesky_inverse(factor)
+        self._offset_pulls = gram[..., 0] / STRENGTH_SPREAD
+        self._costs = self._precision @ offsets.square().T / 2
+        self._costs += factor.diagonal(dim1=-2, dim2=-1).log().sum(-1)
+        self._along_offset = loadings @ offsets[..., None]
+        self._along_offset /= offsets.square().sum(1)[:, None, None] + 1e-9
+        variances = self._along_offset.mT @ self._covariance @ self._along_offset
+        self.strength_deviations = variances[..., 0, 0].clamp_min(1e-12).sqrt()
+
+    def posterior(self, coordinates: Tensor) -> tuple[Tensor, Tensor]:
+        """The log odds (B, A) against a face at rest, and the expected latent variables."""
+        weighted = coordinates * self._precision
+        pulls = (weighted @ self._loadings.T).view_as(self._offset_pulls) - self._offset_pulls
+        latent = (self._covariance * pulls[..., None, :]).sum(-1)
+        return weighted @ self._offsets.T + (pulls * latent).sum(-1) / 2 - self._costs, latent
+
+    def strengths(self, latent: Tensor) -> Tensor:
+        return 1 + (latent * self._along_offset[..., 0]).sum(-1)
+
+    def displacement(self, shares: Tensor, latent: Tensor) -> Tensor:
+        return shares @ self._offsets + (shares[..., None] * latent).flatten(1) @ self._loadings
+
+
+def _plus_identity(matrices: Tensor) -> Tensor:
+    return matrices + torch.eye(matrices.shape[-1], device=matrices.device)

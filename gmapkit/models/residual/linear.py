@@ -9,6 +9,7 @@ from gmapkit.data.schema import Schema
 from gmapkit.models.residual.inference import Evidence, read_performance
 from gmapkit.models.residual.linear_parts import Packed, StrengthRegressor
 from gmapkit.models.residual.linear_terms import Terms
+from gmapkit.models.residual.registration_noise import RegistrationNoise
 
 RIGID = 6
 """The basis starts with this many rigid motions, which say nothing about a face."""
@@ -55,7 +56,13 @@ class LinearModel(nn.Module):
     usual_left_over: Tensor
 
     def __init__(
-        self, schema: Schema, terms: Terms, vertices: int, components: int, variations: int
+        self,
+        schema: Schema,
+        terms: Terms,
+        vertices: int,
+        components: int,
+        variations: int,
+        registered: bool = False,
     ) -> None:
         super().__init__()
         self.schema, self.terms = schema, terms
@@ -65,6 +72,7 @@ class LinearModel(nn.Module):
         self.details = Packed(count, 3 * vertices)  # what the packed basis misses of the offsets
         self.adaptations = Packed(terms.action_count, self.identity_size, size)
         self.strength = StrengthRegressor(COMMITTEE, self.identity_size, terms.action_count)
+        self.noise = RegistrationNoise(components, terms.action_count) if registered else None
         self.register_buffer("mean", torch.zeros(vertices, 3))
         self.register_buffer("variances", torch.ones(components))
         self.register_buffer("offsets", torch.zeros(count, size))  # actions, then traits
@@ -83,14 +91,15 @@ class LinearModel(nn.Module):
         coordinates then count for little.
         """
         coordinates, left_over = self.project(x)
-        foreign = (left_over - 2 * self.usual_left_over).clamp_min(0)
-        noise = left_over / FAMILIAR_DIMENSIONS + foreign / FOREIGN_DIMENSIONS + MIN_NOISE
-        return Evidence(
-            coordinates,
-            1 / (self.variances + noise[:, None]),
+        offsets, variations = (
             self.offsets[: self.terms.action_count, RIGID:],
             self.variations[..., RIGID:],
         )
+        if self.noise:
+            return self.noise.evidence(coordinates, offsets, variations)
+        foreign = (left_over - 2 * self.usual_left_over).clamp_min(0)
+        noise = left_over / FAMILIAR_DIMENSIONS + foreign / FOREIGN_DIMENSIONS + MIN_NOISE
+        return Evidence(coordinates, 1 / (self.variances + noise[:, None]), offsets, variations)
 
     def project(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Coordinates (B, R), and the sum of squares (B,) of what they leave out."""
@@ -115,22 +124,31 @@ class LinearModel(nn.Module):
             adapted if acting else adapted[:1], self.variances[: self.identity_size]
         )
 
+        coordinates = (
+            self.noise.restored(evidence.coordinates) if self.noise else evidence.coordinates
+        )
+        offsets, variations = self.offsets[: actions.shape[1], RIGID:], self.variations[..., RIGID:]
+
         def identity() -> Tensor:
-            shown = (actions * strengths) @ evidence.offsets + _varied(
-                actions, manner, evidence.variations
-            )
-            return (reader @ (evidence.coordinates - shown)[..., None])[..., 0]
+            shown = (actions * strengths) @ offsets + _varied(actions, manner, variations)
+            return (reader @ (coordinates - shown)[..., None])[..., 0]
 
         for _ in range(2 * acting):
-            own = evidence._replace(offsets=self._actions_of(identity())[..., RIGID:])
+            own = evidence._replace(offsets=self._observed_actions(identity()))
             strengths, manner = read_performance(own, actions, self.strength_spread)
             strengths = strengths.clamp(*STRENGTH_LIMITS)
         return Reading(identity(), strengths, manner)
 
-    def shown(self, reading: Reading, actions: Tensor) -> Tensor:
-        """(B, RIGID + R): what the actions that were read add to the face at rest."""
-        own = ((actions * reading.strengths)[:, None] @ self._actions_of(reading.identity))[:, 0]
-        return own + _varied(actions, reading.manner, self.variations)
+    def at_rest(self, evidence: Evidence, reading: Reading, actions: Tensor) -> Evidence:
+        """The evidence less the actions that were read from it."""
+        shown = (actions * reading.strengths)[:, None] @ self._observed_actions(reading.identity)
+        shown = shown[:, 0] + _varied(actions, reading.manner, evidence.variations)
+        return evidence._replace(coordinates=evidence.coordinates - shown)
+
+    def label_scores(self, resting: Evidence) -> Tensor:
+        """(B, L): the regression of the labels on faces at rest, nearer the mean for odd ones."""
+        precision = resting.precision.clamp_max(1) if self.noise else resting.precision
+        return self.label_mean + (resting.coordinates * precision) @ self.label_covariance
 
     def displacement(self, reading: Reading, source: Tensor, target: Tensor) -> Tensor:
         """(B, N, 3): what takes a face that was read with the labels `source` to `target`."""
@@ -158,6 +176,11 @@ class LinearModel(nn.Module):
         """(B, actions, RIGID + R): every action at strength 1, adapted to each identity."""
         adapted = (identity @ self.adaptations.values).transpose(0, 1)
         return self.offsets[: self.terms.action_count] + adapted
+
+    def _observed_actions(self, identity: Tensor) -> Tensor:
+        """(B, actions, R): those actions as they appear in the evidence."""
+        actions = self._actions_of(identity)[..., RIGID:]
+        return self.noise.observed(actions) if self.noise else actions
 
 
 def identity_reader(adaptation: Tensor, variances: Tensor) -> Tensor:

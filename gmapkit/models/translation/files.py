@@ -114,18 +114,17 @@ class _Run:
         self, pool: ThreadPoolExecutor, ready: list[tuple[Task, Placement]]
     ) -> Iterator[Outcome]:
         tasks, placements = map(list, zip(*ready, strict=True))
-        sources = self.job.sources(placements)
-        offsets = self.job.offsets(placements, sources)
+        offsets = self.job.offsets(placements)
         save = partial(self.batch.attempt, self._save)
         for row, outcome in enumerate(pool.map(save, tasks, placements, offsets)):
             placement = placements[row]
             if self.picture and not outcome.error:
                 self.picture.add(outcome.input.name, self.job, placement, offsets[row])
-            notes = [placement.registration, placement.warning]
+            idle = self.job.idle_note(placement, offsets[row])
+            notes = [placement.registration, placement.warning, idle]
             # Estimates are least sure on foreign meshes. For a dataset they would be a flood.
-            if (len(self.batch.tasks) == 1 or placement.registration) and (
-                seen := self.job.describe_estimates(sources[row])
-            ):
+            wanted = not idle and (len(self.batch.tasks) == 1 or placement.registration)
+            if wanted and (seen := self.job.estimate_note(placement)):
                 notes.append(f"taken to be {seen} (--from says otherwise)")
             yield outcome._replace(notes=[note for note in notes if note])
 

@@ -9,19 +9,20 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import torch
 
 from gmapkit.errors import InputError
 from gmapkit.mesh.alignment import Similarity, rigid_fit, stable_fit
 from gmapkit.mesh.face.units import MAX_SIZE_RATIO, millimetres_per_unit, unit_name
 from gmapkit.mesh.matching import match_vertices
 from gmapkit.mesh.mesh import Mesh
+from gmapkit.models.contents import Contents
 
 if TYPE_CHECKING:
     from gmapkit.mesh.face.extension import Extension
-    from gmapkit.models.model import Model
 
 # Between a face and the template, in their best alignment.
-LEAST_CORRELATION = 0.8
+MIN_CORRELATION = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +40,15 @@ class Placement:
     """How well the template was fitted, where it had to be."""
 
 
-def place(model: Model, mesh: Mesh, units: str | None = None, landmarks: Any = None) -> Placement:
+def place(
+    model: Contents, mesh: Mesh, units: str | None = None, landmarks: Any = None
+) -> Placement:
     """Place a mesh of any pose, unit and topology. One that is not registered is registered."""
     placement = place_registered(model, mesh, units)
     return placement or _place_scan(model, mesh, units, landmarks)
 
 
-def place_registered(model: Model, mesh: Mesh, units: str | None = None) -> Placement | None:
+def place_registered(model: Contents, mesh: Mesh, units: str | None = None) -> Placement | None:
     """Place a mesh that has the topology of the model's template, or of its map's part of it."""
     if not np.isfinite(mesh.vertices).all():
         raise InputError("The mesh has vertices that are not finite. Remove or mend them.")
@@ -83,7 +86,7 @@ def place_registered(model: Model, mesh: Mesh, units: str | None = None) -> Plac
     return Placement(mesh, face, to_face_frame, carry, warning)
 
 
-def _place_scan(model: Model, mesh: Mesh, units: str | None, landmarks: Any) -> Placement:
+def _place_scan(model: Contents, mesh: Mesh, units: str | None, landmarks: Any) -> Placement:
     from gmapkit.mesh.registration import register
 
     template = _template_of(model)
@@ -97,13 +100,16 @@ def _place_scan(model: Model, mesh: Mesh, units: str | None, landmarks: Any) -> 
         return registration.carry(back.apply_to_vectors(template.extend(offsets)))
 
     report = f"registered to the model's face ({registration.report})"
-    return Placement(mesh, to_face_frame.apply(points), to_face_frame, carry, warning, report)
+    face = torch.from_numpy(to_face_frame.apply(points)).to(model.device, torch.float32)
+    return Placement(
+        mesh, model.editor.settle(face).cpu().numpy(), to_face_frame, carry, warning, report
+    )
 
 
 class _Template:
     """What placing needs of a model, worked out once."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Contents) -> None:
         self.mesh, self._weights = model.template, model.stable_weights
         self.map_ids = model.gmap.vertex_ids.cpu().numpy().astype(np.int64)
         self.crop = Mesh(self.mesh.vertices[self.map_ids], model.gmap.faces.cpu().numpy())
@@ -146,7 +152,7 @@ class _Template:
         overlap = centred.T @ target
         mirrored = np.linalg.det(overlap) < 0
         sizes = np.linalg.norm(centred) * np.linalg.norm(target - target.mean(axis=0))
-        if np.linalg.norm(overlap, "nuc") < LEAST_CORRELATION * sizes:
+        if np.linalg.norm(overlap, "nuc") < MIN_CORRELATION * sizes:
             raise InputError(
                 "It has the model's topology, but not the shape of a face. "
                 "Check that its vertices were not reordered without its faces."
@@ -157,18 +163,17 @@ class _Template:
         return start.then(rigid_fit(start.apply(points), target, self._weights[ids])), warning
 
 
-_TEMPLATES: WeakKeyDictionary[Model, _Template] = WeakKeyDictionary()
+_TEMPLATES: WeakKeyDictionary[Contents, _Template] = WeakKeyDictionary()
 
 
-def _template_of(model: Model) -> _Template:
+def _template_of(model: Contents) -> _Template:
     if model not in _TEMPLATES:
         _TEMPLATES[model] = _Template(model)
     return _TEMPLATES[model]
 
 
 def _extension(points: np.ndarray, faces: np.ndarray, known: np.ndarray) -> Extension:
-    from gmapkit.mesh.face.extension import (
-        Extension,  # scipy takes longer to load than a face to edit
-    )
+    # scipy takes longer to load than a face to edit.
+    from gmapkit.mesh.face.extension import Extension
 
     return Extension(points, faces, known)

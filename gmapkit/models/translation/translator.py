@@ -1,12 +1,10 @@
 """Giving faces other attributes. The edit is added to each input in its own frame and units."""
 
-from __future__ import annotations
-
 import math
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,23 +13,24 @@ from threadpoolctl import threadpool_limits
 from gmapkit.errors import InputError
 from gmapkit.mesh.io import read_mesh
 from gmapkit.mesh.mesh import Mesh
+from gmapkit.models.contents import Contents
+from gmapkit.models.translation.estimates import Estimate, decode_belief
 from gmapkit.models.translation.mask import Mask, MaskLike
 from gmapkit.models.translation.placement import Placement, place, place_registered
-
-if TYPE_CHECKING:
-    from gmapkit.models.model import Model
 
 Attributes = Mapping[str, Any]
 
 FACES_AT_ONCE = 16
 SHAPES_AT_ONCE = 8
 MAX_STRENGTH = 10
+STILL_MM = 0.1
+"""An edit that moves no vertex this far has moved nothing."""
 
 
 # numpy and torch take turns here, and BLAS's idle threads would fight torch's for the cores.
 @threadpool_limits.wrap(1, "blas")
 def translate(
-    model: Model,
+    model: Contents,
     mesh: Any,
     to: Attributes | Sequence[Attributes],
     source: Attributes | None = None,
@@ -59,12 +58,30 @@ def translate(
     results: list[Any]
     if isinstance(mesh, Mesh):
         placement = place(model, mesh, units, landmarks)
-        _warn([placement])
-        shapes = job.shapes(placement, job.offsets([placement])[0])
+        (offsets,) = job.offsets([placement])
+        _warn([placement.warning, job.idle_note(placement, offsets)])
+        shapes = job.shapes(placement, offsets)
         results = [mesh.with_vertices(vertices) for vertices in shapes]
     else:
         results = _translate_arrays(job, mesh, units)
     return results if sweep else results[0]
+
+
+@threadpool_limits.wrap(1, "blas")
+def estimate(model: Contents, mesh: Any, *, units: str | None = None, landmarks: Any = None) -> Any:
+    """What `mesh` shows, as {attribute: Estimate}. It is placed as by `translate`.
+
+    A (B, V, 3) array or tensor gives a list of B such results.
+    """
+    if isinstance(mesh, str | os.PathLike):
+        mesh = read_mesh(mesh)
+    if isinstance(mesh, Mesh):
+        return _estimates(model, [place(model, mesh, units, landmarks)])[0]
+    values = _checked_array(mesh)
+    results = [
+        each for some in _placed_chunks(model, values, units) for each in _estimates(model, some)
+    ]
+    return results if values.ndim == 3 else results[0]
 
 
 class Translator:
@@ -72,7 +89,7 @@ class Translator:
 
     def __init__(
         self,
-        model: Model,
+        model: Contents,
         targets: Sequence[Attributes],
         source: Attributes | None = None,
         strength: float = 1.0,
@@ -96,32 +113,44 @@ class Translator:
         """(B, L) labels of the faces: as given, else estimated. NaN where the model needs none."""
         editor, schema = self.model.editor, self.model.schema
         given = np.tile(schema.encode(self.source), (len(placements), 1))
-        needed = editor.reads_source or any(map(_has_blend, self.targets))
-        if _has_blend(self.source) or (needed and np.isnan(given).any()):
-            estimates = editor.estimate(self._faces(placements))
+        if _has_blend(self.source) or (self._needs_source and np.isnan(given).any()):
+            estimates = editor.estimate(_faces(self.model, placements))
             return schema.encode(self.source, estimates.float().cpu().numpy())
         return given
 
-    def describe_estimates(self, source: np.ndarray) -> str:
-        """What was estimated of the attributes that change, from one row of `sources`."""
-        schema = self.model.schema
+    def estimate_note(self, placement: Placement) -> str:
+        """What had to be estimated of the attributes that change, if anything."""
         changed, given = (
-            {schema.attribute(name).name for each in attributes for name in each}
+            {self.model.schema.attribute(name).name for each in attributes for name in each}
             for attributes in (self.targets, [self.source])
         )
-        return ", ".join(
-            f"{name}={value if isinstance(value, str) else format(value, '.3g')}"
-            for name, value in schema.decode(source).items()
-            if name in changed - given
-        )
+        if changed <= given or not self._needs_source:
+            return ""
+        seen = _estimates(self.model, [placement])[0].items()
+        return ", ".join(f"{name}={each}" for name, each in seen if name in changed - given)
+
+    def idle_note(self, placement: Placement, offsets: np.ndarray) -> str:
+        """Says so if one face's (K, N, 3) `offsets` all move nothing."""
+        if np.abs(self.masked(placement, offsets)).max(initial=0) >= STILL_MM:
+            return ""
+        if np.abs(offsets).max(initial=0) >= STILL_MM:
+            return "the edit moves nothing within the mask."
+        if self.strength and (seen := self.estimate_note(placement)):
+            return (
+                f"the edit moves nothing, as the face is taken to be {seen} already. "
+                "If it is not, say what it is with --from, or `source` in Python."
+            )
+        return "the edit moves nothing."
+
+    @property
+    def _needs_source(self) -> bool:
+        return self.model.editor.reads_source or any(map(_has_blend, self.targets))
 
     @torch.no_grad()
-    def offsets(
-        self, placements: Sequence[Placement], sources: np.ndarray | None = None
-    ) -> np.ndarray:
+    def offsets(self, placements: Sequence[Placement]) -> np.ndarray:
         """(B, K, N, 3): how each of K targets moves each of B faces, in the face frame."""
-        x, device, count = self._faces(placements), self.model.device, len(self.targets)
-        sources = self.sources(placements) if sources is None else sources
+        x, device, count = _faces(self.model, placements), self.model.device, len(self.targets)
+        sources = self.sources(placements)
         targets = np.empty((len(x), count, sources.shape[1]), np.float32)
         for index, attributes in enumerate(self.targets):
             targets[:, index] = self.model.schema.encode(attributes, sources)
@@ -149,9 +178,18 @@ class Translator:
         weights = self.mask.on_face(placement.face)
         return offsets if weights is None else offsets * weights[:, None]
 
-    def _faces(self, placements: Sequence[Placement]) -> torch.Tensor:
-        faces = np.stack([placement.face for placement in placements], dtype=np.float32)
-        return torch.from_numpy(faces).to(self.model.device)
+
+def _faces(model: Contents, placements: Sequence[Placement]) -> torch.Tensor:
+    faces = np.stack([placement.face for placement in placements], dtype=np.float32)
+    return torch.from_numpy(faces).to(model.device)
+
+
+@torch.no_grad()
+def _estimates(model: Contents, placements: Sequence[Placement]) -> list[dict[str, Estimate]]:
+    _, amounts, certainty = (
+        part.float().cpu().numpy() for part in model.editor.believe(_faces(model, placements))
+    )
+    return [decode_belief(model.schema, *rows) for rows in zip(amounts, certainty, strict=True)]
 
 
 def _has_blend(attributes: Attributes) -> bool:
@@ -159,6 +197,27 @@ def _has_blend(attributes: Attributes) -> bool:
 
 
 def _translate_arrays(job: Translator, array: Any, units: str | None) -> list[Any]:
+    values = _checked_array(array)
+    dtype = values.dtype if values.dtype.kind == "f" else np.float64
+    results = np.empty((len(job.targets), *values.shape), dtype)
+    by_face = iter((results if values.ndim == 3 else results[:, None]).swapaxes(0, 1))
+    notes, idle = [], []
+    for placements in _placed_chunks(job.model, values, units):
+        for placement, offsets in zip(placements, job.offsets(placements), strict=True):
+            for result, vertices in zip(next(by_face), job.shapes(placement, offsets), strict=True):
+                result[:] = vertices
+            notes.append(placement.warning)
+            idle.append(job.idle_note(placement, offsets))
+    if values.ndim == 3 and any(idle):
+        idle = [f"the edit moves nothing on {sum(map(bool, idle)):,} of {len(values):,} faces."]
+    _warn(notes + idle, stacklevel=5)
+    if not isinstance(array, torch.Tensor):
+        return list(results)
+    tensor_dtype = array.dtype if array.is_floating_point() else torch.get_default_dtype()
+    return list(torch.from_numpy(results).to(array.device, tensor_dtype))
+
+
+def _checked_array(array: Any) -> np.ndarray:
     is_tensor = isinstance(array, torch.Tensor)
     values = array.detach().to("cpu", torch.float64).numpy() if is_tensor else np.asarray(array)
     if values.dtype.kind not in "fiu" or values.ndim not in (2, 3) or values.shape[-1] != 3:
@@ -166,26 +225,18 @@ def _translate_arrays(job: Translator, array: Any, units: str | None) -> list[An
             "Expected a Mesh, a path, or numbers of shape (V, 3) or (B, V, 3), "
             f"not {type(array).__name__} of shape {values.shape}."
         )
+    return values
+
+
+def _placed_chunks(
+    model: Contents, values: np.ndarray, units: str | None
+) -> Iterator[list[Placement]]:
     batch = values if values.ndim == 3 else values[None]
-    dtype = values.dtype if values.dtype.kind == "f" else np.float64
-    results = np.empty((len(job.targets), *batch.shape), dtype)
     for start in range(0, len(batch), FACES_AT_ONCE):
-        some = batch[start : start + FACES_AT_ONCE]
-        placements = [_place_array(job.model, vertices, units) for vertices in some]
-        _warn(placements)
-        for row, (placement, offsets) in enumerate(
-            zip(placements, job.offsets(placements), strict=True), start
-        ):
-            for target, vertices in enumerate(job.shapes(placement, offsets)):
-                results[target, row] = vertices
-    results = results.reshape(len(results), *values.shape)
-    if not is_tensor:
-        return list(results)
-    tensor_dtype = array.dtype if array.is_floating_point() else torch.get_default_dtype()
-    return list(torch.from_numpy(results).to(array.device, tensor_dtype))
+        yield [_place_array(model, each, units) for each in batch[start : start + FACES_AT_ONCE]]
 
 
-def _place_array(model: Model, vertices: np.ndarray, units: str | None) -> Placement:
+def _place_array(model: Contents, vertices: np.ndarray, units: str | None) -> Placement:
     placement = place_registered(model, Mesh(vertices), units)
     if placement is None:
         counts = sorted({len(model.gmap.vertex_ids), len(model.template.vertices)})
@@ -197,6 +248,6 @@ def _place_array(model: Model, vertices: np.ndarray, units: str | None) -> Place
     return placement
 
 
-def _warn(placements: Sequence[Placement]) -> None:
-    for text in {placement.warning for placement in placements if placement.warning}:
-        warnings.warn(f"This mesh: {text}", stacklevel=4)
+def _warn(notes: Sequence[str], stacklevel: int = 4) -> None:
+    for text in dict.fromkeys(filter(None, notes)):
+        warnings.warn(f"This mesh: {text}", stacklevel=stacklevel + 1)  # past the thread limit

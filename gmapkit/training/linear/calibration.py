@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gmapkit.data.schema import Categorical
-from gmapkit.models.residual.estimator import Estimator, label_scores
+from gmapkit.models.residual.estimator import Estimator, resting_evidence
 from gmapkit.models.residual.inference import detect_actions
 from gmapkit.models.residual.linear import LinearModel
 
@@ -33,7 +33,7 @@ def calibrate(model: LinearModel, folds: Sequence[tuple[LinearModel, Tensor, Ten
 
     estimator.sharpness[terms.action_entries] = min(ACTION_SHARPNESS, key=brier_score)
     scores = [
-        label_scores(fold[0], each, estimator.detect(fold[0], each))
+        fold[0].label_scores(resting_evidence(fold[0], each, estimator.detect(fold[0], each)))
         for fold, each in zip(folds, evidence, strict=True)
     ]
     for attribute, place in traits:

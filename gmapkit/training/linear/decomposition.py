@@ -43,7 +43,7 @@ class Decomposition:
         self._weights = np.where(actions.any(1), 1.0, RESTING_WEIGHT)[:, None]
         self._others_weight = self._subject_sums(self._weights) - self._weights
         self.paired = self._others_weight[:, 0] > 0
-        seen_at_rest = self._subject_sums(~actions.any(1, keepdims=True) * 1.0)[:, 0] > 0
+        seen_at_rest = self._subject_sums(np.where(actions.any(1), 0.0, 1.0)) > 0
         direct = self.paired | seen_at_rest
         self.surest_at_rest = direct if direct.mean() >= MIN_TYPICAL_SHARE else slice(None)
         """The meshes that show how resting faces vary. A lone mesh in action hides some of that."""

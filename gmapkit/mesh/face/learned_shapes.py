@@ -1,0 +1,31 @@
+"""The shapes that the bundled model learned from scans, read from its file without torch."""
+
+from typing import NamedTuple
+
+import numpy as np
+from safetensors import safe_open
+
+from gmapkit.mesh.face.model import BUNDLED_MODEL
+
+
+class LearnedShapes(NamedTuple):
+    """In millimetres, on the sample faces' topology."""
+
+    mean: np.ndarray  # (V, 3)
+    identities: np.ndarray  # (K, V, 3) principal components, each one standard deviation long
+    expressions: np.ndarray  # (A, V, 3) offsets
+
+
+def load_learned_shapes(identities: int) -> LearnedShapes:
+    with safe_open(BUNDLED_MODEL, "np") as file:
+
+        def read(name: str) -> np.ndarray:
+            return file.get_tensor(f"editor/linear.{name}")
+
+        mean, variances, basis = read("mean"), read("variances"), read("basis.levels")
+        weights = read("offsets")[: len(read("adaptations.steps"))]
+        # The basis starts with rigid motions, which have no variance.
+        components = np.eye(identities, len(basis), len(basis) - len(variances), np.float32)
+        weights = np.vstack([components * np.sqrt(variances[:identities, None]), weights])
+        shapes = ((weights * read("basis.steps").T) @ basis).reshape(len(weights), -1, 3)
+    return LearnedShapes(mean, shapes[:identities], shapes[identities:])

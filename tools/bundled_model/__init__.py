@@ -1,0 +1,1 @@
+"""What makes gmapkit/assets/model.safetensors."""

@@ -1,0 +1,91 @@
+"""Teaching a trained model to read faces that went through registration."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gmapkit.data.schema import Categorical
+from gmapkit.models.residual.editor import ResidualEditor
+from gmapkit.models.residual.estimator import resting_evidence
+from gmapkit.models.residual.linear import RIGID
+from gmapkit.models.residual.registration_noise import RegistrationNoise
+from gmapkit.regression import fit_ridge
+from gmapkit.training.linear.calibration import likeliest_sharpness
+
+OFFSET_BIAS_PRIOR = 10
+"""In examples: how many it takes to believe half of an action's own bias."""
+SHRINKAGE = 0.1
+LOUD_VARIATIONS = 3
+ACTION_SHARPNESS = 0.5
+"""Half of what the examples bear out, since real faces are stranger than any made here."""
+FOLDS = 5
+
+
+class Example(NamedTuple):
+    """The model's coordinates of a face as registered and as it truly is, and its label row."""
+
+    registered: np.ndarray
+    true: np.ndarray
+    labels: np.ndarray
+
+
+def learn_to_read(editor: ResidualEditor, examples: Sequence[Example]) -> None:
+    """Give the editor, in place, its `RegistrationNoise` and its estimates of traits."""
+    linear, estimator = editor.linear, editor.estimator
+    registered, true, labels = (
+        torch.tensor(np.array(each)).float() for each in zip(*examples, strict=True)
+    )
+    offsets = linear.offsets[: linear.terms.action_count, RIGID:]
+    variations = linear.variations[..., RIGID:]
+    linear.noise = _noise(
+        registered - true, linear.terms.actions(labels), linear.variances, offsets, variations
+    )
+    editor.settings["registered"] = True
+    estimator.sharpness[linear.terms.action_entries] = ACTION_SHARPNESS
+
+    evidence = linear.noise.evidence(registered, offsets, variations)
+    resting = resting_evidence(linear, evidence, estimator.detect(linear, evidence))
+    inputs = (resting.coordinates * resting.precision.clamp_max(1)).numpy()
+    folds = np.arange(len(inputs)) % FOLDS
+    for attribute, place in linear.schema.places():
+        if attribute.name in linear.terms.rest:
+            continue
+        truth = labels[:, place].numpy()
+        ridge = fit_ridge(inputs, truth)
+        slopes = ridge.solution @ truth
+        linear.label_covariance[:, place] = torch.tensor(slopes)
+        linear.label_mean[place] = torch.tensor(truth.mean(0) - ridge.centre @ slopes)
+        held_out = np.empty_like(truth)
+        for fold in range(FOLDS):
+            known = folds != fold
+            held_out[~known] = (
+                fit_ridge(inputs[known], truth[known]).weights(inputs[~known]) @ truth[known]
+            )
+        if isinstance(attribute, Categorical):
+            estimator.sharpness[place] = likeliest_sharpness(
+                torch.tensor(held_out), labels[:, place]
+            )
+        else:
+            estimator.standard_errors[place] = float(np.sqrt(np.square(held_out - truth).mean()))
+
+
+def _noise(
+    errors: Tensor, actions: Tensor, variances: Tensor, offsets: Tensor, variations: Tensor
+) -> RegistrationNoise:
+    noise = RegistrationNoise(len(variances), len(offsets))
+    noise.bias.copy_(errors.mean(0))
+    errors = errors - noise.bias
+    noise.offset_biases.copy_(actions.T @ errors / (actions.sum(0) + OFFSET_BIAS_PRIOR)[:, None])
+    covariance = (errors - actions @ noise.offset_biases).T.cov().double()
+    covariance = covariance.lerp(covariance.diag().diag(), SHRINKAGE) + variances.diag()
+    values, axes = torch.linalg.eigh(covariance)
+    whitening = axes / values.sqrt()
+    # Turned so that the coordinates that actions move come first.
+    loud = torch.cat([offsets + noise.offset_biases, variations[:, :LOUD_VARIATIONS].flatten(0, 1)])
+    whitening = whitening @ torch.linalg.svd(loud.double() @ whitening).Vh.T
+    noise.whitening.copy_(whitening)
+    noise.colouring.copy_(whitening.inverse())
+    return noise

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import load_file, save
 
 from gmapkit.atomic import PathLike, atomic_path
 from gmapkit.errors import InputError
@@ -45,37 +45,36 @@ def save_archive(
 
 def load_archive(path: PathLike, kind: str, newest_version: int) -> Archive:
     """Read an archive, refusing another kind, a later format version and damaged contents."""
-    with _open(path) as (file, header):
-        if header["kind"] != kind:
-            raise InputError(f"{path} is a gmapkit {header['kind']}, but a {kind} is needed here.")
-        if header["version"] > newest_version:
-            raise InputError(
-                f"{path} has {kind} format {header['version']}, and this gmapkit reads up to "
-                f"{newest_version}. Upgrade gmapkit."
-            )
+    header = _header(path)
+    if header["kind"] != kind:
+        raise InputError(f"{path} is a gmapkit {header['kind']}, but a {kind} is needed here.")
+    if header["version"] > newest_version:
+        raise InputError(
+            f"{path} has {kind} format {header['version']}, and this gmapkit reads up to "
+            f"{newest_version}. Upgrade gmapkit."
+        )
+    with _reading(path):
         # Copied, so that overwriting the file later cannot change the tensors.
-        tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        if _checksum(tensors, header["settings"]) != header["crc32"]:
-            raise InputError(f"{path} is damaged: its checksum is wrong. Copy or make it again.")
-        for name, tensor in tensors.items():
-            if tensor.is_floating_point() and not np.isfinite(tensor.float().numpy()).all():
-                raise InputError(f"{path} is damaged: {name} is not finite. Make it again.")
-        return Archive(tensors, header["settings"], header["version"])
+        tensors = {name: tensor.clone() for name, tensor in load_file(path).items()}
+    if _checksum(tensors, header["settings"]) != header["crc32"]:
+        raise InputError(f"{path} is damaged: its checksum is wrong. Copy or make it again.")
+    for name, tensor in tensors.items():
+        if tensor.is_floating_point() and not np.isfinite(tensor.float().numpy()).all():
+            raise InputError(f"{path} is damaged: {name} is not finite. Make it again.")
+    return Archive(tensors, header["settings"], header["version"])
 
 
 @contextmanager
 def parts_must_fit(path: PathLike) -> Iterator[None]:
-    """Blame the archive for what goes wrong while its contents are put together."""
+    """Blame the archive for an entry that is missing, or of the wrong type or value.
+
+    An `InputError` keeps its own cause and remedy. Any other error is a bug, and passes.
+    """
     try:
         yield
-    except (
-        ArithmeticError,
-        AttributeError,
-        LookupError,
-        RuntimeError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except InputError as error:
+        raise InputError(f"Cannot use {path}. {error}") from error
+    except (LookupError, TypeError, ValueError) as error:
         cause = shorten(str(error), 200).rstrip(".")
         raise InputError(
             f"The parts of {path} do not fit together ({cause}). Make it again."
@@ -95,18 +94,25 @@ def check_alike(tensors: Mapping[str, torch.Tensor], expected: Mapping[str, torc
 
 def archive_kind(path: PathLike) -> str:
     """What the file holds: "map", "model" or "checkpoint"."""
-    with _open(path) as (_, header):
-        return str(header["kind"])
+    return _header(path)["kind"]
+
+
+def _header(path: PathLike) -> dict[str, Any]:
+    if not Path(path).is_file():
+        raise InputError(f"{path} is not a file.")
+    with _reading(path), safe_open(path, "pt") as file:
+        header = json.loads((file.metadata() or {}).get(_HEADER_KEY, "null"))
+    match header:
+        case {"kind": str(), "version": int(), "crc32": int(), "settings": dict()}:
+            return header
+    raise InputError(f"{path} is damaged, or was not written by gmapkit (it has no header).")
 
 
 @contextmanager
-def _open(path: PathLike) -> Iterator[tuple[Any, dict[str, Any]]]:
-    if not Path(path).is_file():
-        raise InputError(f"{path} is not a file.")
+def _reading(path: PathLike) -> Iterator[None]:
     try:
-        with safe_open(path, "pt") as file:
-            yield file, json.loads(file.metadata()[_HEADER_KEY])
-    except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
+        yield
+    except (SafetensorError, json.JSONDecodeError) as error:
         raise InputError(f"{path} is damaged, or was not written by gmapkit ({error}).") from error
     except MemoryError as error:
         raise InputError(f"{path} is too large for the memory that is free.") from error

@@ -14,7 +14,6 @@ import statistics
 import subprocess
 import sys
 import time
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +23,7 @@ from gmapkit.models.paper.import_published import SCHEMA
 from gmapkit.training.paper.update import PaperUpdate
 from gmapkit.training.process import tuned_for_training
 from gmapkit.training.world import World
+from gmapkit_cli.allocator import keep_freed_memory
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.plain_paper import PlainPaper
@@ -51,8 +51,9 @@ def measure(variant, args):
     batch = toy_batch(np.random.default_rng(0), args.batch_size, SIDE, SCHEMA, args.device)
     wait = torch.cuda.synchronize if on_gpu else lambda: None
     # The plain version gets cuDNN's search and TF32 too, but the allocator as it comes.
-    tuned = on_gpu or variant != "plain"
-    with tuned_for_training(torch.device(args.device)) if tuned else nullcontext():
+    if not on_gpu and variant != "plain":
+        keep_freed_memory()
+    with tuned_for_training():
         seconds = []
         for steps in [4 if on_gpu else 1] + [args.steps] * args.repeats:
             started = time.perf_counter()
@@ -89,7 +90,8 @@ def compare(args):
 def track(args):
     plain, ours = make_update("plain", args), make_update("bfloat16", args)
     rng, curves = np.random.default_rng(0), []
-    with tuned_for_training(torch.device(args.device)):
+    keep_freed_memory()
+    with tuned_for_training():
         for _ in range(args.track):
             batch = toy_batch(rng, args.batch_size, SIDE, SCHEMA, args.device)
             losses = plain(batch)

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from .allocator import keep_freed_memory
 from .progress import progress_bar, say
 
 
@@ -21,6 +22,7 @@ def command(out: Path, **options: Any) -> None:
     """Make synthetic faces, train a model on them, and draw and score its edits."""
     from gmapkit.jobs.demo import OUTPUTS, run_demo
 
+    keep_freed_memory()
     with progress_bar() as progress:
         scores = run_demo(out, progress=progress, report=say, **options)
     click.echo(f"{scores.describe(per_label=False)}\n")

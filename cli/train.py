@@ -8,6 +8,7 @@ import click
 
 from gmapkit.training.settings import ABLATIONS, PRECISIONS, RECIPES
 
+from .allocator import keep_freed_memory
 from .options import dataset_options, names_option
 from .progress import progress_bar, say
 
@@ -62,6 +63,7 @@ def command(data: Path, out: Path, **options: Any) -> None:
     from gmapkit.training.run import train
     from gmapkit.training.world import is_leading_process
 
+    keep_freed_memory()
     with progress_bar() as progress:
         train(data, out, progress=progress, report=say, started=started, **options)
     if is_leading_process():

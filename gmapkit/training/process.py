@@ -1,7 +1,5 @@
 """Process-wide settings that hold while a run trains."""
 
-import ctypes
-import platform
 import signal
 import threading
 from collections.abc import Iterator
@@ -12,33 +10,15 @@ import torch
 
 from gmapkit.errors import InputError
 
-# From glibc's malloc.h, with the values that its own tuning tends to.
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
-_USUAL_MALLOC = {_TRIM_THRESHOLD: 64 << 20, _MMAP_THRESHOLD: 32 << 20, _MMAP_MAX: 65536}
-
 
 @contextmanager
-def tuned_for_training(device: torch.device) -> Iterator[None]:
-    """Exploit that every step allocates and convolves the same shapes as the last."""
-    if device.type == "cuda":
-        before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
-        try:
-            yield
-        finally:
-            torch.backends.cudnn.benchmark = before
-    elif platform.libc_ver()[0] == "glibc":
-        # Otherwise large tensors go back to the system, and fault in again page by page.
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_MMAP_MAX, 0)
-        libc.mallopt(_TRIM_THRESHOLD, -1)
-        try:
-            yield
-        finally:
-            for option, value in _USUAL_MALLOC.items():
-                libc.mallopt(option, value)
-            libc.malloc_trim(0)
-    else:
+def tuned_for_training() -> Iterator[None]:
+    """Let cuDNN search for the fastest convolutions, since every step has the same shapes."""
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+    try:
         yield
+    finally:
+        torch.backends.cudnn.benchmark = before
 
 
 @contextmanager

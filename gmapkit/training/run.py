@@ -134,7 +134,7 @@ def train(
         folder.data = dataset.listing.root.resolve()
         report(_summary(recipe, saved))
 
-        stack.enter_context(tuned_for_training(world.device))
+        stack.enter_context(tuned_for_training())
         loop = Loop(recipe, model, folder, identity, progress, report, started, checkpoint_seconds)
         stack.enter_context(folder.explaining_failed_writes())
         if force and world.leads:

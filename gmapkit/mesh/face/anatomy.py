@@ -38,6 +38,7 @@ FEATURES = {
     "mouth": Box((-35, -50, -40), (35, -16, 10)),
     "chin": Box((-30, -85, -45), (30, -50, 10)),
 }
+LIDS = Box((15, 21, -55), (45, 41, 0))
 EYES_AND_MOUTH = Box((-60, -60, -60), (60, 70, 20))
 BEHIND_EYES_AND_MOUTH = Box((-62, -85, -np.inf), (62, 60, -8))
 NOSTRILS = Box((-np.inf, -19, -np.inf), (np.inf, 16, np.inf))

@@ -6,6 +6,7 @@ import numpy as np
 
 from gmapkit.mesh.alignment import Similarity
 from gmapkit.mesh.correspondence import NO_LANDMARKS, Landmarks, Matcher
+from gmapkit.mesh.face.lids import try_shut_lids
 from gmapkit.mesh.face.scan_region import ScanRegion
 from gmapkit.mesh.face.shape_fit import BEND_MM, Fit, ShapeModel, Target, fit_roughly, fit_shape
 from gmapkit.mesh.registration.detail_fit import fit_detail
@@ -21,7 +22,8 @@ STARTS: tuple[dict[str, float], ...] = (
     {"mouthPucker": 0.7},
 )
 DETAIL_BEND_MM = 2
-FINE_WIDTHS = (4, 4, 3, 3, 3, 2.5, 2.5, 2, 2, 2, 2, 2, 1.5, 1.5)  # see `fit_shape`
+GUIDED_WIDTHS, FINE_WIDTHS = (4, 4, 3, 3, 3, 2.5), (2.5, 2, 2, 2, 1.5, 1.5)  # see `fit_shape`
+FINE_PROBES = 2000
 DETAIL_MM = (5.0, 2.5, 1.2, 0.6)  # see `fit_detail`
 
 
@@ -52,9 +54,13 @@ def fit_to_scan(
     samples, inside_out = region.skin(1.5, fit.pose.apply(model.shape(fit.weights)))
     target = Target(Matcher(samples, BEND_MM), region.rim(), landmarks)
     fit = fit._replace(weights=np.pad(fit.weights, (0, model.modes.shape[2] - model.coarse)))
-    fit = fit_shape(model, target, fit, FINE_WIDTHS, 2000)
+    fit = fit_shape(model, target, fit, GUIDED_WIDTHS, FINE_PROBES)
+    # Rims lead lids and lips to their places, but each mesh cuts its rims at another depth.
+    target = target._replace(rim=None)
+    fit = fit_shape(model, target, fit, FINE_WIDTHS, FINE_PROBES)
+    samples = region.skin(1.0, fit.pose.apply(model.shape(fit.weights)))[0]
+    fit = try_shut_lids(model, target, fit, samples)
 
     smooth = fit.pose.apply(model.shape(fit.weights))
-    samples = region.skin(1.0, smooth)[0]
     vertices = fit_detail(model, smooth, Matcher(samples, DETAIL_BEND_MM), landmarks, lengths)
     return Fitted(pose, fit, smooth, vertices, samples, inside_out)

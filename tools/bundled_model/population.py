@@ -67,9 +67,10 @@ class Population:
         self.mean = symmetric(self.ict.binding.shape, mirror)
         self.gnm = Gnm(folder, template, self.mean)
         self.averages = Averages(folder, template, self.mean)
-        self.traits = Traits(self.averages, self.mean, mirror)
         self._identities = self.ict.binding.to_template(self.ict.identities)
         self._actions = self.ict.binding.to_template(self.ict.actions)
+        open_mouth = self._actions[self.ict.action_names.index("jawOpen")]
+        self.traits = Traits(self.averages, self.mean, mirror, open_mouth)
         self._within_group = _without_traits(self._identities, self.traits.fields[:2])
         self._transfer = DeformationTransfer(self.mean, template.faces)
 

@@ -2,6 +2,8 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.spatial.distance import cdist
 
 from gmapkit.data.synthetic import OLDEST, YOUNGEST
 from gmapkit.mesh.face.anatomy import ramp
@@ -15,12 +17,15 @@ SECOND_ORDER_SHARE = 0.5
 # Averaging blurs folds that lie differently on each person. Detail below this length is restored.
 FOLD_MM, FOLD_GAIN = 5.0, 2.4
 UNRELIABLE_SMOOTHING_MM = 10.0
+PARTING_MM, SEAL_MM = 6.0, (9.0, 2.5)
 
 
 class Traits:
     """`fields` (4, V, 3) are the offsets for the four `terms`. Gender's includes size."""
 
-    def __init__(self, averages: Averages, mean: np.ndarray, mirror: np.ndarray) -> None:
+    def __init__(
+        self, averages: Averages, mean: np.ndarray, mirror: np.ndarray, open_mouth: np.ndarray
+    ) -> None:
         male, ages = np.meshgrid([0, 1], averages.ages, indexing="ij")
         design = np.column_stack([np.ones(male.size), terms(male.ravel(), ages.ravel())])
         trends = np.tensordot(np.linalg.pinv(design)[1:], np.concatenate(averages.shapes), 1)
@@ -31,6 +36,8 @@ class Traits:
         lengths = 1 + UNRELIABLE_SMOOTHING_MM * unreliable
         fields = binding.to_template(trends, lengths)
         folds = fields[1] - binding.to_template(trends[1], np.maximum(lengths, FOLD_MM))
+        seal = _lip_seal(mean, open_mouth)
+        fields, folds = np.array([seal @ field for field in fields]), seal @ folds
         fields[2:] *= SECOND_ORDER_SHARE
         # With the square of the years since youth, so that a young face gets no inverted folds.
         self._restored = symmetric((FOLD_GAIN - 1) * folds, mirror)
@@ -53,3 +60,15 @@ def terms(male: ArrayLike, age: ArrayLike) -> np.ndarray:
 def symmetric(fields: np.ndarray, mirror: np.ndarray) -> np.ndarray:
     """The part of (..., V, 3) positions or offsets that a mirror in x = 0 keeps."""
     return (fields + fields[..., mirror, :] * [-1, 1, 1]) / 2
+
+
+def _lip_seal(mean: np.ndarray, open_mouth: np.ndarray) -> sparse.csr_array:
+    """(V, V): averages an offset between lips that touch, so that thinner lips stay shut."""
+    distances, drop = cdist(mean, mean), open_mouth[:, 1]
+    distances[np.abs(drop[:, None] - drop) < PARTING_MM + distances] = np.inf
+    shares = ramp(distances.min(1), *SEAL_MM) / 2
+    nearness = sparse.csr_array(
+        np.exp(-np.square(distances / SEAL_MM[1])) * (distances < SEAL_MM[0])
+    )
+    opposite = sparse.diags_array(shares / nearness.sum(1).clip(1e-30)) @ nearness
+    return sparse.csr_array(sparse.diags_array(1 - shares) + opposite)

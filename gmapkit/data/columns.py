@@ -13,6 +13,12 @@ MAX_WIDTH = 1024
 _HIGHEST_CODE = 32
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?")
 _THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+# Names of columns whose whole numbers are amounts, and not codes.
+AGE = re.compile(r"(^|[\W_])(ages?|years?|yrs)($|[\W_])(?!group|band|class|range|cat)")
+ACTION_UNIT = re.compile(r"^(au|action_unit)_?\d")
+_AMOUNT = re.compile(
+    r"(^|[\W_])(amount|degree|intensity|rating|score|severity|strength)s?($|[\W_])"
+)
 
 Columns = Mapping[str, Sequence[str]]
 
@@ -26,7 +32,8 @@ def infer_schema(
     """An attribute for each column that has two values or more and is not ignored.
 
     Numbers are numeric, unless they are codes: all the whole numbers from 0 or 1 up to at most
-    32. Anything else is categorical. The three lists of names override that.
+    32, in a column whose name does not mark them as amounts. Anything else is categorical. The
+    three lists of names override that.
     """
     kinds: dict[str, str] = {}
     for kind, names in (("categorical", categorical), ("numeric", numeric), ("ignore", ignore)):
@@ -66,6 +73,10 @@ def encode_columns(columns: Columns, count: int, schema: Schema) -> np.ndarray:
     return rows
 
 
+def cell_number(text: str) -> float | None:
+    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
+
+
 def _infer(name: str, cells: Sequence[str], kind: str | None) -> Attribute | None:
     texts = [text for text in dict.fromkeys(cells) if text]
     if kind == "ignore" or len(texts) < 2:
@@ -78,6 +89,8 @@ def _infer(name: str, cells: Sequence[str], kind: str | None) -> Attribute | Non
             return None
         start = numbers[0]
         codes = start in (0, 1) and numbers == [start + step for step in range(len(numbers))]
+        if len(numbers) > 2 and any(names.search(name) for names in (AGE, ACTION_UNIT, _AMOUNT)):
+            codes = False
         if kind == "numeric" or not codes or numbers[-1] > _HIGHEST_CODE:
             return Numeric(name, numbers[0], numbers[-1])
     values = sorted({_value_key(text) for text in texts}, key=_natural_order)

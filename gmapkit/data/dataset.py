@@ -17,7 +17,8 @@ from gmapkit.data.facescape import list_facescape
 from gmapkit.data.ingest import ingest
 from gmapkit.data.labels_csv import read_labels_csv
 from gmapkit.data.listing import Listing, Problem
-from gmapkit.data.schema import Categorical, Schema
+from gmapkit.data.schema import Categorical, Schema, name_key
+from gmapkit.data.slips import mend_columns
 from gmapkit.data.stability import has_pairs
 from gmapkit.errors import InputError
 from gmapkit.mesh.face.units import unit_name
@@ -25,7 +26,7 @@ from gmapkit.mesh.io import read_mesh
 from gmapkit.mesh.mesh import Mesh
 from gmapkit.progress import Progress, silent
 
-MOST_LEFT_OUT = 1 / 3
+MAX_LEFT_OUT = 1 / 3
 PROBLEMS_SHOWN = 20
 
 
@@ -104,6 +105,9 @@ class Dataset:
                 text = attribute.describe() + median
             unknown = len(self) - len(known)
             lines.append(f"{text}; {unknown} unknown" if unknown else text)
+        if self.listing.subject_column not in ("", "subject"):
+            lines.append(f"subjects: from the column {self.listing.subject_column}")
+        lines += self.listing.notes
         if unused := [name for name in self.listing.columns if name not in self.schema.names]:
             lines.append(f"columns not used (ignored, or with one value): {', '.join(unused)}")
         if self.problems:
@@ -127,8 +131,11 @@ def open_dataset(
     The schema is inferred, subject to the lists of column names and of `asymmetric` values,
     unless one is given. Meshes are read on the first call and after a file has changed.
     """
-    listing = _list(Path(path))
     overrides = [tuple(categorical), tuple(numeric), tuple(ignore)]
+    attributes = [*overrides[0], *overrides[1], *(schema.names if schema else ())]
+    listing = _list(Path(path), set(map(name_key, attributes)))
+    listing.columns, listing.notes = mend_columns(listing.columns, set(map(name_key, overrides[0])))
+    overrides[2] = tuple(name for name in overrides[2] if name_key(name) != listing.subject_column)
     # Before the slow part, so that a mistake in the labels is reported at once.
     labels = encode_columns(
         listing.columns, len(listing.paths), schema or infer_schema(listing.columns, *overrides)
@@ -140,7 +147,7 @@ def open_dataset(
         f"{units} ".encode() + subjects.tobytes() + members.tobytes(),
         lambda file: ingest(listing, subjects, members, units, file, progress),
     )
-    if len(contents.problems) > MOST_LEFT_OUT * len(listing.paths):
+    if len(contents.problems) > MAX_LEFT_OUT * len(listing.paths):
         raise InputError(
             f"{len(contents.problems):,} of the {len(listing.paths):,} meshes in {listing.root} "
             "cannot be used, which is more than a third. Mend them, or take them out of the "
@@ -160,13 +167,13 @@ def open_dataset(
     return Dataset(vertices, labels, schema, subjects, names, problems, listing, contents)
 
 
-def _list(path: Path) -> Listing:
+def _list(path: Path, attributes: set[str]) -> Listing:
     if path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt"):
-        return read_labels_csv(path)
+        return read_labels_csv(path, attributes)
     if not path.is_dir():
         raise InputError(f"{path} is not a folder. Give the folder that holds labels.csv.")
     if files := sorted(path.glob("[Ll][Aa][Bb][Ee][Ll][Ss].[Cc][Ss][Vv]"), reverse=True):
-        return read_labels_csv(files[0])
+        return read_labels_csv(files[0], attributes)
     if listing := list_facescape(path):
         return listing
     inner = ", ".join(str(file.parent) for file in sorted(path.glob("*/labels.csv"))[:5])

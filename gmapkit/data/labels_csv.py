@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+from collections.abc import Collection
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
@@ -13,10 +14,21 @@ from gmapkit.errors import InputError
 from gmapkit.table import read_table
 
 _WINDOWS_ABSOLUTE = re.compile(r"[A-Za-z]:/|//")
+_NUMBERED = r"[\W_]*(id|no|nr|num|number|code|name|#)\.?"
+# What the subject's column may be called, the surest first.
+_SUBJECT = (
+    "subject",
+    rf"(subjects?|subj|participant|person|individual|identity|patient|volunteer)({_NUMBERED})?",
+    rf"(actor|speaker|performer|sub)({_NUMBERED})?|(face|model|user){_NUMBERED}|[sp]_?id",
+    "id",
+)
 
 
-def read_labels_csv(file: Path) -> Listing:
-    """The rows under the header that has a `path` column. Repeated rows count once."""
+def read_labels_csv(file: Path, attributes: Collection[str] = ()) -> Listing:
+    """The rows under the header that has a `path` column. Repeated rows count once.
+
+    A column among `attributes` is not taken for the subject, however like it its name is.
+    """
     rows = read_table(file, "path", "path,subject,expression,gender,age")
     _, header = next(rows)
     names = [name_key(cell) for cell in header]
@@ -25,7 +37,10 @@ def read_labels_csv(file: Path) -> Listing:
     if len(places) < sum(map(bool, names)):
         twice = next(name for name in places if names.count(name) > 1)
         raise InputError(f"{file} has two columns named {twice!r}. Rename or remove one.")
-    path_place, subject_place = places.pop("path"), places.pop("subject", None)
+    candidates = [name for name in places if name == "subject" or name not in attributes]
+    found = (name for pattern in _SUBJECT for name in candidates if re.fullmatch(pattern, name))
+    subject_column = next(found, "")
+    path_place, subject_place = places.pop("path"), places.pop(subject_column, None)
     clean = cache(clean_label)
 
     spellings = {"": ""}  # "Ann" and "ann" are one subject, named as in its first row
@@ -53,7 +68,8 @@ def read_labels_csv(file: Path) -> Listing:
         raise InputError(f"{file} has a header and no rows. Add a row for each mesh.")
     subjects, *columns = map(list, zip(*records.values(), strict=True))
     paths = _locate(file.parent, list(records))
-    return Listing(file.parent, paths, subjects, dict(zip(places, columns, strict=True)))
+    named = dict(zip(places, columns, strict=True))
+    return Listing(file.parent, paths, subjects, named, subject_column=subject_column)
 
 
 def _portable(path: str) -> str:

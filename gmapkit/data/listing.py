@@ -29,6 +29,9 @@ class Listing:
     subjects: list[str]
     columns: dict[str, list[str]]
     absent: list[Problem] = field(default_factory=list)
+    subject_column: str = ""
+    notes: list[str] = field(default_factory=list)
+    """On labels that were not taken as they stand."""
 
 
 _UNKNOWN = {"-", "--", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "unknown"}  # noqa: RUF001

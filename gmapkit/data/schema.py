@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -58,8 +59,22 @@ class Categorical:
                 f"Unknown {self.name} {str(value)!r}. Choose from: {', '.join(self.values)}."
             ) from None
 
+    def between(self, value: object) -> dict[str, float] | None:
+        """Where the values are whole numbers, a number within them as a blend of its neighbours."""
+        if isinstance(value, Mapping) or not all(each.isdecimal() for each in self.values):
+            return None
+        if not re.fullmatch(r"\d+\.\d*", str(value)):
+            return None
+        levels, number = sorted(self.values, key=int), float(str(value))
+        for low, high in pairwise(levels):
+            if int(low) <= number <= int(high) and int(high) > int(low):
+                share = (number - int(low)) / (int(high) - int(low))
+                return {low: 1 - share, high: share}
+        return None
+
     def encode(self, value: object) -> np.ndarray:
         """One-hot for a value; for a {value: weight} blend, the weights as given."""
+        value = self.between(value) or value
         entries = np.zeros(self.width, np.float32)
         for choice, weight in (value if isinstance(value, Mapping) else {value: 1}).items():
             share = finite_number(weight, f"The weight of {choice}")

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from gmapkit.archive import archive_kind
+from gmapkit.data.audit import audit_labels
 from gmapkit.data.dataset import open_dataset
 from gmapkit.errors import InputError
 from gmapkit.maps.geometric_map import GeometricMap
@@ -20,7 +21,8 @@ def describe(path: Path, **dataset_options: Any) -> str:
     if (path / NAME_IN_RUN).is_file():
         path = path / NAME_IN_RUN
     if path.is_dir() or path.suffix.lower() == ".csv":
-        return open_dataset(path, **dataset_options).describe()
+        dataset = open_dataset(path, **dataset_options)
+        return "\n".join([dataset.describe(), *audit_labels(dataset)])
     if path.suffix.lower() in SUFFIXES:
         mesh = read_mesh(path)
         return f"mesh: {len(mesh.vertices):,} vertices, {len(mesh.faces):,} triangles"

@@ -1,6 +1,7 @@
 """`train`: from a dataset to a model file, starting a run or resuming it."""
 
 import time
+import warnings
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
@@ -13,6 +14,7 @@ import torch
 
 from gmapkit.atomic import PathLike
 from gmapkit.data.asymmetry import measure_asymmetry
+from gmapkit.data.audit import audit_labels
 from gmapkit.data.dataset import Dataset, open_dataset
 from gmapkit.data.schema import Schema
 from gmapkit.errors import InputError
@@ -65,7 +67,8 @@ def train(
         checkpoint_seconds: the time between checkpoints. By default two minutes, or longer
             where saving is slow.
         provenance: entries to add to the model's, or to replace there.
-        report: called with each message for the user.
+        report: called with each message for the user. Without it, faults of the labels are
+            given as warnings.
         started: the `time.monotonic` from which `minutes` count; by default, now.
         settings: the fields of `Settings`, such as recipe, minutes, steps, batch_size and seed.
     """
@@ -87,6 +90,7 @@ def train(
     reading: dict[str, Any] = {"categorical": categorical, "numeric": numeric, "ignore": ignore}
 
     with join_world(device) as world, explaining_full_memory(), ExitStack() as stack:
+        silent_run = report is None
         if report is None or not world.leads:
             report = _ignore
         if not world.leads:
@@ -103,6 +107,12 @@ def train(
                 f"{dataset.listing.root} has no attribute with two or more values, so there is "
                 "nothing to learn. Add a column such as expression to labels.csv."
             )
+        faults = audit_labels(dataset) if world.leads else []
+        for fault in faults:
+            report(f"Warning: {fault}")
+        if silent_run:
+            for fault in dataset.listing.notes + faults:
+                warnings.warn(fault, stacklevel=2)
         if asymmetric is not None:
             dataset = replace(dataset, schema=dataset.schema.with_asymmetric(asymmetric))
         measured = asymmetric is None and not dataset.schema.asymmetric_entries.any()
@@ -148,7 +158,7 @@ def train(
         del saved
         loop.run()
         if HELD_OUT in model.provenance:
-            report(f"Held out: {model.provenance[HELD_OUT]}.")
+            report(_closing_report(model))
     model.editor.eval().requires_grad_(False).zero_grad()
     model.path = folder.model.absolute()
     return model
@@ -247,6 +257,18 @@ def _summary(recipe: Recipe, saved: Checkpoint | None) -> str:
         position = saved.position
         lines.append(f"Resuming at step {position.step:,}, {position.fraction:.0%} of the way.")
     return "\n".join(lines)
+
+
+def _closing_report(model: Model) -> str:
+    step = model.provenance.get("weights from step")
+    network = (
+        "With no validation subjects, the network's part is unchecked."
+        if step is None
+        else f"The network of step {step:,} improves on that, on the validation subjects."
+        if step
+        else "The network did not surely improve on that, and is left out."
+    )
+    return f"Held out, before the network: {model.provenance[HELD_OUT]}.\n{network}"
 
 
 def _ignore(message: str) -> None:

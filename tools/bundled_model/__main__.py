@@ -15,24 +15,17 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-import torch
-from threadpoolctl import threadpool_limits
 
 import gmapkit
 from gmapkit.data.synthetic import EXPRESSIONS
-from gmapkit.mesh.alignment import rigid_fit
 from gmapkit.mesh.face.model import BUNDLED_MODEL
-from gmapkit.models.model import Model
 from gmapkit.models.residual.editor import ResidualEditor
-from gmapkit.models.translation.placement import place
-from tools.bundled_model.foreign import carriers
+from tools.bundled_model.foreign import register_examples
 from tools.bundled_model.population import Population
-from tools.bundled_model.reading import Example, learn_to_read
+from tools.bundled_model.reading import learn_to_read
 
 PEOPLE, EXPRESSIONS_EACH = 900, 5
 REGISTERED_FACES = 1800
-# Most faces that users bring are at rest or smiling.
-REGISTERED_EXPRESSIONS = (*EXPRESSIONS, *["neutral"] * 4, *["smile"] * 3)
 DESCRIPTION = (
     "a synthetic population drawn from scan-derived sources: ICT-FaceKit, Google GNM and "
     "facefuns' averages (see NOTICE)"
@@ -41,7 +34,7 @@ DESCRIPTION = (
 
 def train(sources: Path, work: Path) -> None:
     previous, rng = gmapkit.load_model(), np.random.default_rng(0)
-    population = _population(sources, previous)
+    population = Population(sources, previous)
     actions = [name for name in EXPRESSIONS if name != "neutral"]
     rows: list[tuple[object, ...]] = [("path", "subject", "expression", "gender", "age")]
     for subject in range(PEOPLE):
@@ -77,33 +70,6 @@ def read(sources: Path, work: Path) -> None:
     learn_to_read(model.editor, examples)
     model.provenance["estimates learned on"] = f"{len(examples):,} registered synthetic faces"
     model.save(BUNDLED_MODEL)
-
-
-def register_examples(sources: Path, work: Path, seeds: np.ndarray) -> list[Example]:
-    torch.set_num_threads(1)
-    threadpool_limits(1)
-    model = gmapkit.load_model(work / "run")
-    assert isinstance(model.editor, ResidualEditor)
-    population = _population(sources, model)
-    makers, examples = carriers(population, sources), []
-    for seed in seeds:
-        rng = np.random.default_rng([1, seed])
-        name, person = str(rng.choice(REGISTERED_EXPRESSIONS)), population.person(rng)
-        performance = population.performance(name, rng)
-        try:
-            registered = place(model, makers[seed % len(makers)](person, performance, rng)).face
-        except gmapkit.InputError:
-            continue  # a user would be refused too
-        true = population.at_rest(person) + population.offset(performance)
-        true = rigid_fit(true, model.template.vertices, model.stable_weights).apply(true)
-        both = model.editor.linear.project(torch.tensor(np.array([registered, true])).float())[0]
-        labels = {"expression": name, "gender": person.gender, "age": person.age}
-        examples.append(Example(both[0].numpy(), both[1].numpy(), model.schema.encode(labels)))
-    return examples
-
-
-def _population(sources: Path, model: Model) -> Population:
-    return Population(sources, model.template, model.gmap.mirror.numpy())
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from scipy.special import softmax
 from gmapkit.data.synthetic import EXPRESSIONS, OLDEST, YOUNGEST
 from gmapkit.mesh.deformation_transfer import DeformationTransfer
 from gmapkit.mesh.face.anatomy import nose_tip, ramp
-from gmapkit.mesh.mesh import Mesh
+from gmapkit.models.model import Model
 from tools.bundled_model.sources import Averages, Gnm, Ict
 from tools.bundled_model.traits import Traits, symmetric, terms
 
@@ -62,7 +62,9 @@ class Performance:
 
 
 class Population:
-    def __init__(self, folder: Path, template: Mesh, mirror: np.ndarray) -> None:
+    def __init__(self, folder: Path, model: Model) -> None:
+        """On `model`'s template."""
+        template, mirror = model.template, model.gmap.mirror.numpy()
         self.template, self.ict = template, Ict(folder, template)
         self.mean = symmetric(self.ict.binding.shape, mirror)
         self.gnm = Gnm(folder, template, self.mean)

@@ -89,6 +89,8 @@ def _values(attribute: Attribute, text: str) -> dict[str, Any]:
         parts = [_values(attribute, part.strip()) for part in text.split(",")]
         return {label: value for part in parts for label, value in part.items()}
     everything = text.lower() in ("all", "*")
+    if isinstance(attribute, Categorical) and attribute.between(text):
+        return {text: text}
     if not isinstance(attribute, Categorical):
         numbers = _numbers(attribute, f"{attribute.low}..{attribute.high}" if everything else text)
         return {f"{number:.6g}": number for number in numbers}

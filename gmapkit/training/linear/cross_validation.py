@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 from threadpoolctl import threadpool_limits
 
 from gmapkit.data.sample import sketch, true_edits
@@ -15,8 +14,9 @@ from gmapkit.progress import Progress
 from gmapkit.training.examples import Examples
 from gmapkit.training.linear.calibration import calibrate
 from gmapkit.training.linear.fit import Fit, Weights
-from gmapkit.training.linear.held_out import Fold, Losses
+from gmapkit.training.linear.held_out import Fold
 from gmapkit.training.linear.selection import choose_meshes, choose_terms
+from gmapkit.training.losses_by_subject import Losses, margin
 
 MAX_MESHES, MESHES_FOR_TERMS = 20_000, 1000
 FOLDS = 6
@@ -27,34 +27,31 @@ MIN_PAIRED_SHARE, ENOUGH_PAIRED = 0.25, 20
 STAGE = "Fitting the linear model"
 
 
-class Criterion(NamedTuple):
-    """How models are compared, the steps that are tried in turn, and what a step has to gain."""
+class Trial(NamedTuple):
+    """A weight to try, and how sure and how large its gain has to be."""
 
-    losses: Callable[[Fold, Weights], Losses]
-    steps: Sequence[tuple[str, float]]
+    part: str
+    weight: float
     confidence: float
-    min_gain: float
+    min_gain: float = 0.0
 
 
-BY_EDITS = Criterion(
-    Fold.edit_errors,
-    [
-        (part, weight)
-        for part in ("traits", "adaptation", "strength", "performance")
-        for weight in (0.5, 1.0)
-    ]
-    + [("locality", 1.0)],
-    confidence=0.7,
-    min_gain=0.0,
-)
+# Half of a part's weight risks little, and is often better than all of it.
+EDIT_TRIALS = [
+    *(
+        Trial(part, weight, confidence)
+        for part in ("traits", "adaptation", "strength")
+        for weight, confidence in ((0.5, 0.55), (1.0, 0.9))
+    ),
+    Trial("performance", 1.0, 0.7),
+    Trial("locality", 1.0, 0.9),
+]
 # Likelihood says less of an edit than its true result does, so it has to be decisive. Variety in
 # performance comes first: the other parts would otherwise be credited for mimicking it.
-BY_LIKELIHOOD = Criterion(
-    Fold.negative_log_likelihoods,
-    [(part, 1.0) for part in ("performance", "locality", "adaptation", "strength")],
-    confidence=0.995,
-    min_gain=0.1,
-)
+LIKELIHOOD_TRIALS = [
+    Trial("performance", 1.0, 0.9),
+    *(Trial(part, 1.0, 0.995, 0.1) for part in ("locality", "adaptation", "strength")),
+]
 
 
 class Result(NamedTuple):
@@ -88,34 +85,26 @@ def fit_linear_model(examples: Examples, seed: int, progress: Progress) -> Resul
         return Result(model, calibrate(model, []), Weights(), note)
 
     edits = true_edits(examples.schema, labels, subjects, rows)
-    paired = len(np.unique(subjects[edits[:, 0]]))
     enough = min(MIN_PAIRED_SHARE * len(np.unique(subjects[rows])), ENOUGH_PAIRED)
-    by_edits = paired >= enough and any(len(fold.edits) for fold in folds)
-    criterion = BY_EDITS if by_edits else BY_LIKELIHOOD
-    steps = criterion.steps
+    by_edits = len(np.unique(subjects[edits[:, 0]])) >= enough and any(len(f.edits) for f in folds)
     # Traits that no true edit changes cannot be checked. Their own shrinkage is the guard.
     traits_checked = by_edits and any(fold.changes_traits(terms) for fold in folds)
-    if by_edits:
-        shown = terms.action_entries.numpy()
-        all_paired = (labels[edits.ravel()][:, shown] == 1).any(0).all()
-        unneeded = {"traits": not traits_checked, "locality": all_paired}
-        steps = [step for step in steps if not unneeded.get(step[0])]
-    if not terms.action_count:
-        steps = [step for step in steps if step[0] == "traits"]
-
-    def losses(weights: Weights) -> Losses:
-        return _joined([criterion.losses(fold, weights) for fold in folds])
-
-    weights = Weights(traits=float(not traits_checked))
-    best = plain = losses(weights)
-    for done, (part, weight) in enumerate(steps):
-        progress(STAGE, done + 1, len(steps) + 2)
-        tried = losses(candidate := weights._replace(**{part: weight}))
-        # Once a part has earned some weight, the better weight is simply taken.
-        confidence = 0.5 if getattr(weights, part) else criterion.confidence
-        safe = (tried.values.mean(0) <= plain.values.mean(0)).all()
-        if safe and assured_gain(best, tried, confidence) > criterion.min_gain:
-            weights, best = candidate, tried
+    # Where every action has pairs, no offset holds anyone's identity.
+    all_paired = (
+        by_edits and (labels[edits.ravel()][:, terms.action_entries.numpy()] == 1).any(0).all()
+    )
+    useful = dict.fromkeys(Weights._fields, terms.action_count > 0)
+    useful |= {"traits": traits_checked, "locality": terms.action_count > 0 and not all_paired}
+    trials = [
+        each for each in (EDIT_TRIALS if by_edits else LIKELIHOOD_TRIALS) if useful[each.part]
+    ]
+    measure = Fold.edit_errors if by_edits else Fold.negative_log_likelihoods
+    weights, best, plain = _search(
+        lambda weights: _joined([measure(fold, weights) for fold in folds]),
+        Weights(traits=float(not traits_checked)),
+        trials,
+        progress,
+    )
 
     model = fit.model(weights)
     estimator = calibrate(
@@ -130,15 +119,21 @@ def fit_linear_model(examples: Examples, seed: int, progress: Progress) -> Resul
     return Result(model, estimator, weights, note)
 
 
-def assured_gain(before: Losses, after: Losses, confidence: float) -> float:
-    """A lower confidence bound on the fall in loss, by Student's t over subjects."""
-    people = np.unique(before.subjects, return_inverse=True)[1]
-    gains = np.bincount(people, (before.values - after.values).mean(1)) / np.bincount(people)
-    if len(gains) < 2:
-        return -np.inf
-    return (
-        gains.mean() - stdtrit(len(gains) - 1, confidence) * gains.std(ddof=1) / len(gains) ** 0.5
-    )
+def _search(
+    losses: Callable[[Weights], Losses],
+    weights: Weights,
+    trials: Sequence[Trial],
+    progress: Progress,
+) -> tuple[Weights, Losses, Losses]:
+    """The weights that the trials lead to, their losses, and those of the weights at the start."""
+    best = plain = losses(weights)
+    for done, trial in enumerate(trials):
+        progress(STAGE, done + 1, len(trials) + 2)
+        tried = losses(candidate := weights._replace(**{trial.part: trial.weight}))
+        gain = best.mean() - tried.mean() - margin(best, tried, trial.confidence)
+        if gain > trial.min_gain and (tried.values.mean(0) <= plain.values.mean(0)).all():
+            weights, best = candidate, tried
+    return weights, best, plain
 
 
 def _folds(examples: Examples, rows: np.ndarray, fit: Fit, terms: Terms, seed: int) -> list[Fold]:

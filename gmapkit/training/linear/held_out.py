@@ -1,7 +1,5 @@
 """Scoring a linear model on people whom it was not fitted to: by true edits, or by likelihood."""
 
-from typing import NamedTuple
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,18 +11,12 @@ from gmapkit.models.residual.linear import MIN_NOISE, RIGID
 from gmapkit.models.residual.linear_terms import Terms
 from gmapkit.training.examples import Examples
 from gmapkit.training.linear.fit import Fit, Weights
+from gmapkit.training.losses_by_subject import Losses
 
 MAX_MESHES, MAX_EDITS = 320, 192
 MAX_BASELINE_MESHES = 4000
 STRENGTH_SPREADS = (0.03, 0.1, 0.3)
 """A model is given the likeliest of these, so that it gains by foretelling strength."""
-
-
-class Losses(NamedTuple):
-    values: np.ndarray
-    """(cases, directions), where lower is better."""
-    subjects: np.ndarray
-    """(cases,)."""
 
 
 class Fold:

@@ -1,6 +1,7 @@
 """Scoring a residual editor on held-out subjects, with or without pairs."""
 
 import copy
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -8,11 +9,16 @@ from torch import Tensor
 
 from gmapkit.models.residual.editor import ResidualEditor
 from gmapkit.training.examples import Examples
+from gmapkit.training.losses_by_subject import Losses, margin
 from gmapkit.training.residual.pairs import Partners
 
 PAIRS = 256
 UNPAIRED_TARGETS = 128
 BATCH = 32
+CONFIDENCE = 0.995
+"""High, since the network has a new chance at every validation."""
+
+Measure = Callable[[ResidualEditor, Examples, np.ndarray], Tensor]
 
 
 def validate(editor: ResidualEditor, examples: Examples) -> dict[str, float]:
@@ -21,28 +27,34 @@ def validate(editor: ResidualEditor, examples: Examples) -> dict[str, float]:
     paired_mm: the mean vertex error against another mesh of the same subject.
     energy_mm: where pairs leave some attribute unchecked, the energy score (Gneiting and
         Raftery, 2007) of other people edited to a mesh's labels, as a forecast of that mesh.
-    doubt_mm: two standard errors of what the network changes in that score. Where no pair can
-        check it, a network has to gain more than chance would give.
+    margin_mm: how much of what the network changes in those could be chance. So it is kept only
+        if it surely beats the linear model.
     """
     rng = np.random.default_rng(0)
-    figures = {}
+    measures: dict[str, tuple[Measure, np.ndarray]] = {}
     partners = Partners(examples, examples.validation, editor.linear.terms)
-    has_pairs = len(partners.paired_rows) > 0
-    if has_pairs:
+    if len(partners.paired_rows):
         rows = np.resize(rng.permutation(partners.paired_rows), PAIRS)
         cases = np.unique(np.stack([rows, partners.draw(rows, rng)], 1), axis=0)
-        figures["paired_mm"] = _paired_error(editor, examples, cases)
-    if not has_pairs or editor.linear.terms.trait_count:
+        measures["paired_mm"] = _paired_errors, cases
+    if not measures or editor.linear.terms.trait_count:
         rows = rng.permutation(examples.validation)[:UNPAIRED_TARGETS]
         cases = np.stack([rows, np.roll(rows, 1), np.roll(rows, 2)], 1)
-        people = len(np.unique(examples.subjects[rows]))
-        scores = _energy_scores(editor, examples, cases)
-        linear_only = copy.copy(editor)
-        linear_only.use_network = False
-        changes = scores - _energy_scores(linear_only, examples, cases)
-        figures["energy_mm"] = float(scores.mean())
-        figures["doubt_mm"] = 2 * float(changes.square().mean().sqrt()) / people**0.5
-    return {**figures, "score": sum(figures.values())}
+        measures["energy_mm"] = _energy_scores, cases
+
+    linear_only = copy.copy(editor)
+    linear_only.use_network = False
+    figures, chance = {}, 0.0
+    for name, (measure, cases) in measures.items():
+        whole, linear = (
+            Losses(
+                measure(each, examples, cases).cpu().numpy()[:, None], examples.people[cases[:, 0]]
+            )
+            for each in (editor, linear_only)
+        )
+        figures[name] = whole.mean()
+        chance += margin(linear, whole, CONFIDENCE)
+    return {**figures, "margin_mm": chance, "score": sum(figures.values()) + chance}
 
 
 def _distances(editor: ResidualEditor, faces: Tensor, others: Tensor) -> Tensor:
@@ -50,12 +62,12 @@ def _distances(editor: ResidualEditor, faces: Tensor, others: Tensor) -> Tensor:
     return editor.linear.without_rigid(faces - others).norm(dim=-1).mean(1)
 
 
-def _paired_error(editor: ResidualEditor, examples: Examples, cases: np.ndarray) -> float:
+def _paired_errors(editor: ResidualEditor, examples: Examples, cases: np.ndarray) -> Tensor:
     errors = [
         _distances(editor, _edit(editor, examples, source, target), examples.faces(target))
         for source, target in _batches(cases)
     ]
-    return float(torch.cat(errors).mean())
+    return torch.cat(errors)
 
 
 def _energy_scores(editor: ResidualEditor, examples: Examples, cases: np.ndarray) -> Tensor:

@@ -36,21 +36,22 @@ class Trial(NamedTuple):
     min_gain: float = 0.0
 
 
-# Half of a part's weight risks little, and is often better than all of it.
+# Variety in performance comes first, since the way back depends on it whatever else is used.
+# A regression has chosen its own penalty, so it need only not lose.
 EDIT_TRIALS = [
-    *(
-        Trial(part, weight, confidence)
-        for part in ("traits", "adaptation", "strength")
-        for weight, confidence in ((0.5, 0.55), (1.0, 0.9))
-    ),
     Trial("performance", 1.0, 0.7),
+    Trial("traits", 1.0, 0.7),
     Trial("locality", 1.0, 0.9),
+    Trial("transfer", 1.0, 0.9),
+    Trial("strength", 1.0, 0.9),
+    Trial("regression", 1.0, 0.5),
+    Trial("regression", 0.5, 0.7),
 ]
-# Likelihood says less of an edit than its true result does, so it has to be decisive. Variety in
-# performance comes first: the other parts would otherwise be credited for mimicking it.
+# Likelihood says less of an edit than its true result does, so it has to be decisive. Without
+# the variety, the other parts would be credited for mimicking it.
 LIKELIHOOD_TRIALS = [
     Trial("performance", 1.0, 0.9),
-    *(Trial(part, 1.0, 0.995, 0.1) for part in ("locality", "adaptation", "strength")),
+    *(Trial(part, 1.0, 0.995, 0.1) for part in ("locality", "transfer", "strength")),
 ]
 
 

@@ -103,8 +103,6 @@ class Decomposition:
         self._frame, self.adaptations = frame, adaptations
         self.axes = frame[: adaptations.shape[1]]
         self._identities = np.zeros((len(self.faces), len(self.axes)))
-        resting = self.resting_faces() @ self.axes.T
-        self._scale = (resting.var(0) + MIN_NOISE) ** -0.25
         self._read_identities()
 
     def rescale_adaptations(self) -> None:
@@ -116,25 +114,26 @@ class Decomposition:
             1 + (adapted * residual * precision).sum() / (evidence + 1), 0, 2
         )
 
-    def learn_adaptations(self) -> None:
-        """Where there are pairs, add the ridge regression of what is left on the identity."""
+    def regress_on_identity(self, strengths: np.ndarray) -> np.ndarray:
+        """More `adaptations`: where there are pairs, ridge regressions of what `strengths` leave."""
         # The identity comes from the subject's other meshes. With a share of the mesh itself in
         # it, the regression would learn to copy that share, magnified, and still cross-validate.
         identities = self._mean_of_others(self._readings)
-        left = self.beyond_others(self.strengths)
-        for action, amounts in enumerate((self.actions * self.strengths).T):
+        scale = (self._identities.var(0) + MIN_NOISE) ** -0.25  # half-way to whitening
+        left, slopes = self.beyond_others(strengths), np.zeros_like(self.adaptations)
+        for action, amounts in enumerate((self.actions * strengths).T):
             rows = np.flatnonzero((self.actions[:, action] > 0) & self.paired)
-            people, counts = np.unique(
+            _, people, counts = np.unique(
                 self.subjects[rows], return_inverse=True, return_counts=True
-            )[1:]
+            )
             if len(counts) >= MIN_PAIRS:
                 average = _membership(people) / counts[:, None]
+                inputs = average @ (amounts[rows, None] * identities[rows] * scale)
                 outputs = average @ left[rows]
-                ridge = fit_ridge(
-                    average @ (amounts[rows, None] * identities[rows] * self._scale),
-                    outputs[:, RIGID:],
+                slopes[action] = (
+                    scale[:, None] * fit_ridge(inputs, outputs[:, RIGID:]).solution @ outputs
                 )
-                self.adaptations[action] += self._scale[:, None] * ridge.solution @ outputs
+        return slopes
 
     def unexplained(self, strengths: np.ndarray) -> np.ndarray:
         """The faces less their traits, and less their actions at `strengths`."""

@@ -31,18 +31,22 @@ UNSEEN_VARIANCE_SHARE = 1 / 15
 
 
 class Weights(NamedTuple):
-    """How far each learned part is used. With all at 0, the model adds the mean offset."""
+    """How far each learned part is used. With all at 0, the model adds the mean offset.
+
+    `locality` and `transfer` are 0 or 1.
+    """
 
     performance: float = 0.0
     traits: float = 0.0
     locality: float = 0.0
-    adaptation: float = 0.0
+    transfer: float = 0.0
     strength: float = 0.0
+    regression: float = 0.0
 
 
 @dataclass
 class _Stage:
-    """A decomposition, and the model that holds it at full weight, without strength or variety."""
+    """A decomposition, and a model that holds its resting faces but no edits yet."""
 
     parts: Decomposition
     model: LinearModel
@@ -86,10 +90,10 @@ class Fit:
         self._stages: dict[tuple[bool, bool], _Stage] = {}
 
     def model(self, weights: Weights) -> LinearModel:
-        stage = self._stage(weights.locality > 0, weights.adaptation > 0)
+        stage = self._stage(weights.locality > 0, weights.transfer > 0)
         model, parts, terms = deepcopy(stage.model), stage.parts, self._terms
 
-        refined = float(weights.locality > 0 or weights.adaptation > 0)
+        refined = float(weights.locality > 0 or weights.transfer > 0)
         share = np.array([refined] * terms.action_count + [weights.traits] * terms.trait_count)[
             :, None
         ]
@@ -98,7 +102,14 @@ class Fit:
         model.offsets.copy_(_tensor(offsets @ stage.turn.T))
         exact = _tensor(offsets) @ self.basis.axes + details
         model.details.pack(exact - model.offsets @ model.basis.values)
-        model.adaptations.pack(weights.adaptation * model.adaptations.values)
+
+        adaptations = parts.adaptations
+        if weights.regression:
+            # Strength is left to its own regressor where there is one.
+            strengths = parts.strengths if weights.strength else np.ones_like(parts.strengths)
+            adaptations = adaptations + weights.regression * parts.regress_on_identity(strengths)
+        identity_axes = stage.turn[RIGID : RIGID + model.identity_size]
+        model.adaptations.pack(_tensor(identity_axes @ parts.axes.T @ adaptations @ stage.turn.T))
 
         if weights.strength:
             if stage.regressor is None:
@@ -126,14 +137,14 @@ class Fit:
             self._coordinates, self._actions, self._traits, self._subjects, labelled
         )
 
-    def _stage(self, local: bool, adapted: bool) -> _Stage:
-        if (local, adapted) not in self._stages:
+    def _stage(self, local: bool, transferred: bool) -> _Stage:
+        if (local, transferred) not in self._stages:
             parts = self._decomposition()
-            self._alternate(parts, local, adapted)
-            self._stages[local, adapted] = self._store(parts)
-        return self._stages[local, adapted]
+            self._alternate(parts, local, transferred)
+            self._stages[local, transferred] = self._store(parts)
+        return self._stages[local, transferred]
 
-    def _alternate(self, parts: Decomposition, local: bool, adapted: bool) -> None:
+    def _alternate(self, parts: Decomposition, local: bool, transferred: bool) -> None:
         terms, mean, axes = self._terms, self.basis.mean.numpy(), self.basis.axes.numpy()
         prior = LocalityPrior(mean, axes)
 
@@ -144,11 +155,12 @@ class Fit:
         refine_strengths()
         parts.refine_offsets(prior if local else None)
         refine_strengths()
-        if not (adapted and terms.action_count):
-            return
-
         resting = parts.resting_faces()
         frame = principal_axes(resting)[1]
+        if not (transferred and terms.action_count):
+            parts.adapt(frame, np.zeros((terms.action_count, *frame[:IDENTITY_COMPONENTS].shape)))
+            return
+
         triangles = self._examples.gmap.faces.cpu().numpy()
         transfer = ProjectedTransfer(
             mean + (resting.mean(0) @ axes).reshape(-1, 3), triangles, axes
@@ -163,7 +175,6 @@ class Fit:
         parts.rescale_adaptations()
         parts.refine_offsets(prior if local else None)
         refine_strengths()
-        parts.learn_adaptations()
         refine_strengths()
 
     def _store(self, parts: Decomposition) -> _Stage:
@@ -180,11 +191,9 @@ class Fit:
         centre = resting.mean(0)
         variances, axes = principal_axes(resting[parts.surest_at_rest])
         turn = np.concatenate([np.eye(RIGID, len(basis.axes)), axes])
-        identity_axes = axes[: model.identity_size]
         model.mean.copy_(basis.mean + (_tensor(centre) @ basis.axes).view_as(basis.mean))
         model.variances.copy_(_tensor(variances + self._floor))
         model.basis.pack(_tensor(turn) @ basis.axes)
-        model.adaptations.pack(_tensor(identity_axes @ parts.axes.T @ parts.adaptations @ turn.T))
         model.usual_left_over.fill_(basis.strangers_left_over)
 
         # Half-way to whitening: minor components count, but less than major ones.

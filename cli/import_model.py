@@ -4,19 +4,17 @@ from pathlib import Path
 
 import click
 
-_PATH = click.Path(path_type=Path)
-
 
 @click.command("import-model")
-@click.argument("checkpoint", type=_PATH)
+@click.argument("checkpoint", type=Path)
 @click.option(
     "--published",
     required=True,
-    type=_PATH,
+    type=Path,
     help="A folder with the authors' other files, such as a clone of their repository.",
 )
-@click.option("--critic", type=_PATH, help="A checkpoint of the critic that goes with it.")
-@click.option("-o", "--out", required=True, type=_PATH, help="The model file to write.")
+@click.option("--critic", type=Path, help="A checkpoint of the critic that goes with it.")
+@click.option("-o", "--out", required=True, type=Path, help="The model file to write.")
 @click.option("--force", is_flag=True, help="Replace an existing model file.")
 def command(checkpoint: Path, published: Path, critic: Path | None, out: Path, force: bool) -> None:
     """Make a model of the authors' CHECKPOINT, g_model.pth."""

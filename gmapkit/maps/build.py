@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
+import igl
 import numpy as np
 
 from gmapkit.atomic import PathLike
 from gmapkit.errors import InputError
 from gmapkit.maps import overrides
-from gmapkit.maps.flattening.distortion import doubled_areas
 from gmapkit.maps.flattening.mirroring import mirror_gaps
 from gmapkit.maps.flattening.optimized import optimized_layout
 from gmapkit.maps.flattening.paper import harmonic_layout, paper_layout
@@ -84,7 +84,7 @@ def build_map(
         )
     uv = (layout / extent + 0.5).clip(0, 1).astype(np.float32)
 
-    folded = region.faces[doubled_areas(uv.astype(np.float64), region.faces) >= 0]
+    folded = region.faces[igl.doublearea(uv.astype(np.float64), region.faces) >= 0]
     if method == "optimized" and len(folded):
         raise InputError(
             f"{len(folded):,} triangles cannot be laid flat without flipping, the first at "

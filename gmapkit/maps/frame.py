@@ -43,7 +43,7 @@ def face_frame(vertices: np.ndarray, gmap: GeometricMap) -> Similarity:
     rotation = np.column_stack([np.cross(up, forward), up, forward])
     # A stylized face may have been told which way is up. Then the layout knows better.
     if (face := symmetric_face(surface, plane)).is_sure:
-        rotation = face.found.pose.rotation
+        rotation = face.pose.rotation
 
     centre, scale = (middle + plane.reflect(middle)) / 2, millimetres_per_unit(points)
     tip = nose_tip((points - centre) @ rotation * scale) / scale

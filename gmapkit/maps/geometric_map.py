@@ -46,39 +46,23 @@ class GeometricMap(torch.nn.Module):
         *,
         uv: Array,
         faces: Array,
-        mask: Array,
-        pixel_vertices: Array,
-        pixel_weights: Array,
-        sample_positions: Array,
-        sample_vertices: Array | None = None,
-        layout_uv: Array | None = None,
-        uv_faces: Array | None = None,
-        vertex_ids: Array | None = None,
-        mirror: Array | None = None,
         sampling: Sampling = "covered",
         mirror_axis: int = -1,
         align_corners: bool = True,
+        **tables: Array | None,
     ) -> None:
-        """A map with exactly these tables; `Tables` gives their shapes.
+        """A map with exactly these `tables`, which `Tables` names.
 
+        Left out, they describe a layout with no seams and no mirror pairs, of a whole mesh.
         `sampling="covered"` spreads the bilinear weights over covered pixels alone, and `"all"`
         reads whatever lies around a position.
         """
         super().__init__()
         count = len(check_real("uv", own_tensor("uv", uv), ("N", 2)))
-        arrays = {
-            "uv": uv,
-            "faces": faces,
-            "mask": mask,
-            "pixel_vertices": pixel_vertices,
-            "pixel_weights": pixel_weights,
-            "sample_positions": sample_positions,
-            "sample_vertices": np.arange(count) if sample_vertices is None else sample_vertices,
-            "layout_uv": uv if layout_uv is None else layout_uv,
-            "uv_faces": faces if uv_faces is None else uv_faces,
-            "vertex_ids": np.arange(count) if vertex_ids is None else vertex_ids,
-            "mirror": np.full(count, -1) if mirror is None else mirror,
-        }
+        arrays: dict[str, Array] = {"uv": uv, "layout_uv": uv, "faces": faces, "uv_faces": faces}
+        arrays |= dict.fromkeys(("sample_vertices", "vertex_ids"), np.arange(count))
+        arrays["mirror"] = np.full(count, -1)
+        arrays |= {name: table for name, table in tables.items() if table is not None}
         with torch.device("cpu"):
             self.tables = Tables(
                 **{name: own_tensor(name, array) for name, array in arrays.items()},
@@ -109,13 +93,13 @@ class GeometricMap(torch.nn.Module):
 
         Args:
             uv: (N, 2), or (T, 2) with `uv_faces`. u runs along columns, v down rows.
-            faces: (F, 3) vertex indices. Where triangles overlap, the lowest face index wins.
+            faces: (F, 3) vertex indices. Where triangles overlap, the lowest triangle index wins.
             size: The image's side, or (H, W).
             uv_faces: (F, 3) into `uv`, for a layout with seams. A vertex's copies share its
                 value, and sampling averages them.
             align_corners: Whether 0 and 1 are the border pixels' centres, or their outer edges.
-            vertex_count: N, if `uv_faces` is given and the last vertices are in no face. A vertex
-                in no face then has no position, and samples zero.
+            vertex_count: N, if `uv_faces` is given and the last vertices are in no triangle. Such a
+                vertex has no position, and samples zero.
         """
         if vertex_count is None and vertex_ids is not None:
             vertex_count = own_tensor("vertex_ids", vertex_ids).numel()
@@ -189,7 +173,7 @@ class GeometricMap(torch.nn.Module):
     def to_arrays(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         """The tensors and JSON settings from which `from_arrays` makes this map again."""
         tensors, settings = {}, {}
-        for name, value in self.tables.contents().items():
+        for name, value in vars(self.tables).items():
             if isinstance(value, Tensor):
                 tensors[name] = value.int() if value.dtype == torch.int64 else value
             else:

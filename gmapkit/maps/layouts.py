@@ -1,15 +1,22 @@
 """Maps from layouts that exist already, and a map's layout as a mesh."""
 
 from collections.abc import Callable
+from typing import Any
 
+import igl
 import numpy as np
 import torch
 
 from gmapkit.atomic import PathLike
 from gmapkit.errors import InputError
 from gmapkit.maps.geometric_map import GeometricMap
+from gmapkit.mesh import repair
+from gmapkit.mesh.face.region import MAX_ASYMMETRY
 from gmapkit.mesh.io import read_mesh
 from gmapkit.mesh.mesh import Mesh
+from gmapkit.mesh.surface import Surface
+from gmapkit.mesh.symmetry import mirror_planes
+from gmapkit.mesh.symmetry_pairs import mirror_pairs
 from gmapkit.mesh.topology import compact, piece_labels, triangle_areas
 from gmapkit.ops import coverage
 from gmapkit.ops.checks import Size
@@ -31,10 +38,12 @@ def map_from_mesh(
     mesh = mesh if isinstance(mesh, Mesh) else read_mesh(mesh)
     layout = mesh.layout()
     if layout is None:
-        raise InputError("The mesh has no UVs, or not on every face. `build_map` makes a layout.")
+        raise InputError(
+            "The mesh has no UVs, or not on every polygon. `build_map` makes a layout."
+        )
     uv, uv_faces = layout
     if not np.isfinite(uv[uv_faces]).all():
-        raise InputError("The mesh has UVs that are NaN or infinite. Unwrap those faces again.")
+        raise InputError("The mesh has UVs that are NaN or infinite. Unwrap those polygons again.")
     middle = uv[uv_faces].mean(axis=1)
     # Tiles count ten to a row, and their rows run up, against v.
     column, row = np.floor(middle[:, 0]), np.floor(1 - middle[:, 1])
@@ -63,15 +72,11 @@ def _in_buried_islands(uv: np.ndarray, uv_faces: np.ndarray, areas: np.ndarray) 
     island = piece_labels(uv_faces)
     rank = np.argsort(np.argsort(-np.bincount(island, areas)))[island]
     order = np.argsort(rank, kind="stable")
-    on_top = coverage(torch.from_numpy(uv), torch.from_numpy(uv_faces[order]), _PROBE_SIZE)[
-        0
-    ].numpy()
+    on_top, _ = coverage(torch.from_numpy(uv), torch.from_numpy(uv_faces[order]), _PROBE_SIZE)
     column, row = (uv[uv_faces].mean(axis=1).clip(0, 1) * (_PROBE_SIZE - 1)).round().astype(int).T
-    buried = np.append(rank[order], rank.max())[on_top[row, column]] < rank
+    buried = np.append(rank[order], rank.max())[on_top.numpy()[row, column]] < rank
     # An island of a few pixels could seem buried by its neighbours alone.
-    pixels = (
-        np.bincount(island, triangle_areas(np.pad(uv, ((0, 0), (0, 1))), uv_faces)) * _PROBE_SIZE**2
-    )
+    pixels = np.bincount(island, abs(igl.doublearea(uv * _PROBE_SIZE, uv_faces)) / 2)
     return ((np.bincount(island, buried) > np.bincount(island) / 2) & (pixels > 100))[island]
 
 
@@ -89,12 +94,6 @@ def import_layout(
     `layout` has the template's vertices, in its order. Either it is flat, with x along columns and
     y down rows at any scale (the authors' 2D_template.ply), or it has UVs.
     """
-    from gmapkit.mesh import repair
-    from gmapkit.mesh.face.region import MAX_ASYMMETRY
-    from gmapkit.mesh.surface import Surface
-    from gmapkit.mesh.symmetry import mirror_planes
-    from gmapkit.mesh.symmetry_pairs import mirror_pairs
-
     template, layout = (m if isinstance(m, Mesh) else read_mesh(m) for m in (template, layout))
     if len(layout.vertices) != len(template.vertices):
         raise InputError(
@@ -104,14 +103,11 @@ def import_layout(
     faces = layout.faces if len(layout.faces) else template.faces
     for mesh in (template, layout):
         repair.require_surface(mesh.vertices, faces)
-    low, extent = (
-        layout.vertices[faces].min(axis=(0, 1)),
-        np.ptp(layout.vertices[faces], axis=(0, 1)),
-    )
+    used = layout.vertices[faces].reshape(-1, 3)
+    low, extent = used.min(axis=0), np.ptp(used, axis=0)
     if layout.layout() is None and extent[2] < 1e-4 * extent.max():
-        layout = Mesh(layout.vertices, faces).with_layout(
-            (layout.vertices - low)[:, :2] / extent.max()
-        )
+        uv = (layout.vertices - low)[:, :2] / extent.max()
+        layout = Mesh(layout.vertices, faces).with_layout(uv)
     gmap = map_from_mesh(layout, size, tile, align_corners=align_corners)
 
     points, faces = template.vertices[gmap.vertex_ids.numpy()], gmap.faces.numpy()
@@ -123,9 +119,8 @@ def import_layout(
     mirror = mirror_pairs(points, faces, plane)
     uv = gmap.uv.numpy()
     across, down = np.abs(uv - uv[mirror])[mirror >= 0].sum(axis=0)
-    tensors, settings = gmap.to_arrays()
-    changes = {"mirror": mirror, "mirror_axis": -1 if across >= down else -2}
-    return GeometricMap(**{**tensors, **settings, **changes})
+    changes: dict[str, Any] = {"mirror": mirror, "mirror_axis": -1 if across >= down else -2}
+    return GeometricMap(**vars(gmap.tables) | changes)
 
 
 def layout_mesh(template: Mesh, gmap: GeometricMap) -> Mesh:

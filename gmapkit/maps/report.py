@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+import igl
 import numpy as np
 import torch
 
-from gmapkit.maps.flattening.distortion import doubled_areas
 from gmapkit.maps.geometric_map import GeometricMap
 from gmapkit.mesh.topology import triangle_areas
 
@@ -34,7 +34,7 @@ class MapReport:
         if self.symmetry_error is not None:
             symmetry += f", mirrored to within {self.symmetry_error:.2g} pixel"
         small, usual, large = self.pixel_size
-        mean, most = self.round_trip_mean, self.round_trip_max
+        mean, largest = self.round_trip_mean, self.round_trip_max
         rows = {
             "image": f"{self.size[0]} x {self.size[1]} pixels, {self.coverage:.1%} covered",
             "vertices": f"{self.vertices:,} of {self.mesh_vertices:,}",
@@ -42,7 +42,7 @@ class MapReport:
             "symmetry": symmetry,
             "distortion": f"stretch median {self.stretch[0]:.2f}, 95% below {self.stretch[1]:.2f}",
             "pixel size": f"median {usual:.3g}, 90% from {small:.3g} to {large:.3g} (mesh units)",
-            "round trip": f"mean {mean:.3g}, max {most:.3g} (mesh units)",
+            "round trip": f"mean {mean:.3g}, max {largest:.3g} (mesh units)",
         }
         return "\n".join(f"{name:<11} {text}" for name, text in rows.items())
 
@@ -55,7 +55,7 @@ def round_trip_errors(gmap: GeometricMap, vertices: np.ndarray) -> np.ndarray:
 
 def flipped_triangles(gmap: GeometricMap) -> np.ndarray:
     """(F,) bool: those that have no area in the layout, or run against the majority."""
-    areas = doubled_areas(gmap.tables.layout_uv.double().numpy(), gmap.tables.uv_faces.numpy())
+    areas = igl.doublearea(gmap.tables.layout_uv.double().numpy(), gmap.tables.uv_faces.numpy())
     return areas <= 0 if (areas > 0).sum() > (areas < 0).sum() else areas >= 0
 
 
@@ -72,7 +72,7 @@ def measure_map(gmap: GeometricMap, vertices: np.ndarray) -> MapReport:
     mirrored = np.abs(np.eye(2)[-1 - gmap.mirror_axis] - uv)
     gaps = np.linalg.norm((mirrored - uv[mirror])[paired] * extent, axis=1)
 
-    flat_area, area = np.abs(doubled_areas(layout, uv_faces)) / 2, triangle_areas(points, faces)
+    flat_area, area = np.abs(igl.doublearea(layout, uv_faces)) / 2, triangle_areas(points, faces)
     sound = (flat_area > 0) & (area > 0)
     a, b, c = points[faces[sound].T]
     p, q, r = layout[uv_faces[sound].T]

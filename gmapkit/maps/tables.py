@@ -1,7 +1,7 @@
 """The tables that define a geometric map, and the checks on their contents."""
 
-from dataclasses import dataclass, fields
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import torch
@@ -71,9 +71,6 @@ class Tables:
         ):
             if getattr(self, name) not in allowed:
                 raise InputError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}.")
-
-    def contents(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 def check_real(name: str, tensor: Tensor, shape: tuple[int | str, ...]) -> Tensor:

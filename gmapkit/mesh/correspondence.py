@@ -93,7 +93,7 @@ class Matcher:
         width: float,
     ) -> Pairs:
         targets, target_normals = self.samples.points[nearest], self.samples.normals[nearest]
-        # Along the mean of the two normals, the gap between points of one sphere is zero.
+        # Symmetric point-to-plane: measured along the mean normal, curvature alone is no gap.
         planes = unit_vectors(normals + target_normals)
         offsets = targets - points
         gap = dot(offsets, planes) ** 2

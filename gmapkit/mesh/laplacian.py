@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import SuperLU, splu
 
-from gmapkit.mesh.topology import triangle_areas
+from gmapkit.mesh.topology import triangle_areas, vertex_areas
 
 
 def laplacian(points: np.ndarray, faces: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
@@ -17,8 +17,8 @@ def laplacian(points: np.ndarray, faces: np.ndarray) -> tuple[sparse.csr_array, 
     weights = sparse.csr_array((cotangents.ravel().clip(-20, 20) / 2, ends), shape=shape)
     weights = weights + weights.T
     weights.data = weights.data.clip(0.01)
-    vertex_areas = np.bincount(faces.ravel(), np.repeat(areas / 3, 3), len(points))
-    return (sparse.diags_array(weights.sum(axis=1)) - weights).tocsr(), vertex_areas.clip(1e-3)
+    stiffness = sparse.diags_array(weights.sum(axis=1)) - weights
+    return stiffness.tocsr(), vertex_areas(points, faces).clip(1e-3)
 
 
 def factorize(matrix: sparse.sparray) -> SuperLU:

@@ -4,16 +4,16 @@ import numpy as np
 
 from gmapkit.mesh.mesh import Mesh
 
-# Over the template's edges, the typical edge of a registered mesh is about as long as the
-# template's, relative to the whole. Points in any other order make it many times as long.
+# A registered mesh's edges are about as long as the template's, relative to its size. With its
+# vertices in any other order, the same edges are many times as long.
 MAX_EDGE_STRETCH = 1.6
 
 
 def same_topology(mesh: Mesh, template: Mesh) -> bool:
     """Whether vertex i of `mesh` is vertex i of `template`.
 
-    Face order, winding and quad diagonals may differ. A mesh without faces, such as an array,
-    passes if the template's neighbours are neighbours in it too.
+    Triangle order, winding and quad diagonals may differ. Points with no triangles, as in an array,
+    pass if the template's neighbours are neighbours among them too.
     """
     if len(mesh.vertices) != len(template.vertices):
         return False
@@ -53,7 +53,7 @@ def match_vertices(mesh: Mesh, template: Mesh) -> np.ndarray | None:
     for numbers in (np.arange(size), copies_last, welded):
         faces = numbers[mesh.faces]
         inside = faces[(faces < count).all(axis=1)]
-        # Cutting a part out of a larger mesh may leave out faces between its border's vertices.
+        # Cutting a part out of a larger mesh may drop triangles between its border vertices.
         is_part = len(inside) < len(faces)
         if numbers.max() >= count - 1 and _same_surface(inside, template.faces, count, is_part):
             return np.where(numbers < count, numbers, -1)

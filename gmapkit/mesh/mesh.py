@@ -11,7 +11,7 @@ from gmapkit.errors import InputError
 
 
 class Polygons(NamedTuple):
-    """Faces of any size: `sizes` (P,) counts each one's entries in the flat list `corners`."""
+    """Polygons of any size: `sizes` (P,) counts each one's entries in the flat list `corners`."""
 
     sizes: np.ndarray
     corners: np.ndarray
@@ -48,10 +48,10 @@ class Document(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class Mesh:
-    """`vertices` (V, 3) float64 and `faces` (F, 3) int64. A point cloud has no faces.
+    """`vertices` (V, 3) float64 and `faces` (F, 3) int64. A point cloud has no triangles.
 
     `uv` (T, 2), with v pointing down, is indexed by `uv_faces` (F, 3). `colors` is (V, 3) or
-    (V, 4) uint8. `polygons` are the faces before they were cut into triangles. `document` is
+    (V, 4) uint8. `polygons` are as the file had them, before triangulation. `document` is
     the file that the mesh came from.
     """
 
@@ -71,7 +71,7 @@ class Mesh:
 
     @classmethod
     def from_polygons(cls, vertices: np.ndarray, polygons: Polygons) -> "Mesh":
-        """A mesh of faces of any size. Those of fewer than three corners have no triangles."""
+        """A mesh of polygons of any size. Those of fewer than three corners have no triangles."""
         sizes, corners = polygons
         if sizes.min(initial=3) < 3:
             polygons = Polygons(sizes[sizes >= 3], corners[np.repeat(sizes >= 3, sizes)])
@@ -89,7 +89,7 @@ class Mesh:
         return replace(self, vertices=moved)
 
     def layout(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """The texture layout as (uv, uv_faces), v pointing down, if every face has one."""
+        """The texture layout as (uv, uv_faces), v pointing down, if every triangle has one."""
         return None if self.uv is None or self.uv_faces is None else (self.uv, self.uv_faces)
 
     def current_polygons(self) -> Polygons:

@@ -5,6 +5,7 @@ import numpy as np
 
 from gmapkit.errors import InputError
 from gmapkit.mesh import topology
+from gmapkit.mesh.matching import weld
 from gmapkit.mesh.normals import triangle_normals
 
 # The share of a face's triangles that a repair may remove.
@@ -22,7 +23,7 @@ def require_surface(vertices: np.ndarray, faces: np.ndarray) -> None:
     """Refuse a point cloud, and positions that are not numbers."""
     if not len(faces):
         raise InputError(
-            "The mesh is a point cloud: it has no faces. Register it to a template with "
+            "The mesh is a point cloud: it has no triangles. Register it to a template with "
             "`gmapkit register`, and build the map from that template."
         )
     broken = faces[~(np.abs(vertices) < MAX_COORDINATE).all(axis=1)[faces]]
@@ -42,9 +43,7 @@ def seam_representatives(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     representative = np.arange(len(vertices))
     edges, _, counts = topology.edge_table(faces)
     on_boundary = np.unique(edges[counts == 1])
-    _, first, place = np.unique(
-        vertices[on_boundary], axis=0, return_index=True, return_inverse=True
-    )
+    first, place = weld(vertices[on_boundary])
     piece = topology.group_labels(edges, len(vertices))[on_boundary]
     shared = np.isin(place, place[piece != piece[first][place]])
     representative[on_boundary[shared]] = on_boundary[first][place[shared]]
@@ -52,19 +51,17 @@ def seam_representatives(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
 
 
 def distinct_triangles(faces: np.ndarray) -> np.ndarray:
-    """The indices of the faces that have three different corners and repeat no earlier face."""
+    """The indices of the triangles that have three different corners and repeat no earlier one."""
     corners = np.sort(faces, axis=1)
-    order = np.lexsort(corners.T)
-    corners = corners[order]
-    is_first = np.append(True, (corners[1:] != corners[:-1]).any(axis=1))
-    return np.sort(order[is_first & (np.diff(corners, axis=1) > 0).all(axis=1)])
+    first = weld(corners)[0]
+    return first[(np.diff(corners[first], axis=1) > 0).all(axis=1)]
 
 
 def smooth_pieces(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    """(F,): a number that the faces of one piece share.
+    """(F,): a number that the triangles of one piece share.
 
-    Of several faces on one edge, the two that run on most smoothly are joined. So a fin or an inner
-    wall is a piece of its own, and does not cut the skin in two.
+    Of several triangles on one edge, the two that run on most smoothly are joined. So a fin or an
+    inner wall is a piece of its own, and does not cut the skin in two.
     """
     _, edge_of, counts = topology.edge_table(faces)
     piece = topology.piece_labels(faces)
@@ -73,10 +70,8 @@ def smooth_pieces(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     for count in range(3, min(counts.max(), 6) + 1):
         halves = np.flatnonzero(counts[edge_of] == count)
         sharing = halves[np.argsort(edge_of[halves], kind="stable")].reshape(-1, count)
-        along, reach = (
-            (end - start)[sharing],
-            vertices[faces[sharing // 3, (sharing + 2) % 3]] - start[sharing],
-        )
+        along = (end - start)[sharing]
+        reach = vertices[faces[sharing // 3, (sharing + 2) % 3]] - start[sharing]
         wings = np.cross(np.cross(along, reach), along)
         wings /= np.linalg.norm(wings, axis=2, keepdims=True) + np.finfo(float).tiny
         straightest = np.divmod((wings @ wings.mT).reshape(-1, count * count).argmin(axis=1), count)
@@ -85,7 +80,7 @@ def smooth_pieces(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
 
 
 def wind_outwards(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    """One piece's faces, all wound alike, with normals that point away from its centre."""
+    """One piece's triangles, all wound alike, with normals that point away from its centre."""
     twin, start = topology.twins(faces), faces.ravel()
     if ((twin >= 0) & (start[twin] == start)).any():
         faces = igl.bfs_orient(faces)[0]
@@ -95,13 +90,12 @@ def wind_outwards(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
 
 
 def largest_sheet(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    """The indices of the faces of the largest piece, less those that only touch it at a vertex."""
+    """The indices of the largest piece's triangles, less those that only touch it at a vertex."""
     kept = np.arange(len(faces))
     while True:
         piece = topology.piece_labels(faces[kept])
-        kept = kept[
-            piece == np.bincount(piece, topology.triangle_areas(vertices, faces[kept])).argmax()
-        ]
+        areas = np.bincount(piece, topology.triangle_areas(vertices, faces[kept]))
+        kept = kept[piece == areas.argmax()]
         fan = topology.fan_labels(faces[kept])
         rank = np.bincount(fan.ravel())[fan] * fan.size + fan
         best = np.zeros(len(vertices), dtype=rank.dtype)

@@ -96,7 +96,7 @@ class Scan:
         radii = distances[:, -1]
         self.areas = np.where(radii < 6 * np.median(radii), np.pi * radii**2 / NEIGHBOURS, 0)
         self.centres = points
-        self._lopsided = np.linalg.norm(drift, axis=1) > 0.4 * radii
+        self._at_rim = np.linalg.norm(drift, axis=1) > 0.4 * radii
         self.vertex_pieces = np.zeros(len(self.vertices), int)
         self.rim_edges = np.empty((0, 2), int)
         self.is_wound = False
@@ -115,7 +115,7 @@ class Scan:
             return Samples(
                 self.centres[chosen],
                 self.normals[chosen],
-                self._lopsided[chosen],
+                self._at_rim[chosen],
                 np.zeros(len(chosen), int),
                 chosen * np.sqrt(2) % 1,
                 float(np.sqrt(areas.sum() / len(chosen))),

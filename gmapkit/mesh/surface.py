@@ -47,6 +47,7 @@ class Surface:
 def nearest_blend(surface: Surface, points: np.ndarray) -> sparse.csr_array:
     """(P, V): the barycentric weights of the surface's nearest point to each of `points`."""
     nearest, face = surface.nearest(points)
+    # Unlike libigl's and trimesh's barycentrics, these stay finite on a scan's collapsed triangles.
     a, b, c = surface.vertices[surface.faces[face].T] - nearest
     opposite = np.linalg.norm(np.cross([b, c, a], [c, a, b]), axis=2).T + 1e-12
     weights = opposite / opposite.sum(axis=1, keepdims=True)

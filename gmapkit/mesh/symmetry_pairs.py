@@ -18,7 +18,7 @@ from gmapkit.mesh.symmetry import MirrorPlane
 def mirror_pairs(vertices: np.ndarray, faces: np.ndarray, plane: MirrorPlane) -> np.ndarray:
     """(V,): each vertex's partner; itself on the central axis, and -1 where it has none.
 
-    Quads may be split along different diagonals on the two sides. Every vertex must be in a face.
+    The two sides may split their quads differently. Every vertex must be in a triangle.
     """
     mesh = _Pairing(vertices, faces, plane)
     by_position, misfit = mesh.by_position()
@@ -30,7 +30,7 @@ def mirror_pairs(vertices: np.ndarray, faces: np.ndarray, plane: MirrorPlane) ->
             # The later seeds can be one row off, which costs only a few pairs at the boundary.
             if mesh.agreement(best).mean() > (0.95 if attempt < 2 else 0.995):
                 break
-    # Any two even meshes match here and there. That is no mirrored topology.
+    # Regular meshes match here and there by chance, which is not a mirrored topology.
     if mesh.agreement(best).mean() < 0.8:
         return np.where(misfit < 0.1, by_position, -1)
     return best
@@ -119,32 +119,32 @@ class _Pairing:
         turned &= joined(self.end, self.far_apex)
         return np.bincount(self.start, kept | turned) / np.bincount(self.start)
 
-    def confirmed(self, partner: np.ndarray, least: float = 0.45) -> np.ndarray:
-        """The pairs that their neighbours bear out."""
+    def confirmed(self, partner: np.ndarray, min_agreement: float = 0.45) -> np.ndarray:
+        """The pairs that their neighbours agree with."""
         for _ in range(2):
-            good = self.agreement(partner) >= least
+            good = self.agreement(partner) >= min_agreement
             good &= self.on_boundary == self.on_boundary[partner]
             partner = np.where(good & good[partner], partner, -1)
         return partner
 
     def grow(self, partner: np.ndarray) -> np.ndarray:
-        """Spread pairs outwards, the surest first; then drop the doubtful ones and try again."""
+        """Spread pairs outwards, the surest first; then drop the weak ones and try again."""
         for strictness in (0.95, 0.7, 0.45):
-            level, limits = 0, (0.25, 0.5, 0.8)
             partner = partner.copy()
-            while level < len(limits):
-                a, b, doubt = self._candidates(partner)
-                level = next((k for k, most in enumerate(limits) if (doubt < most).any()), 3)
-                if level < len(limits):
-                    sure = doubt < limits[level]
-                    partner[a[sure]], partner[b[sure]] = b[sure], a[sure]
+            while True:
+                a, b, ambiguity = self._candidates(partner)
+                limit = next((limit for limit in (0.25, 0.5, 0.8) if (ambiguity < limit).any()), 0)
+                if not limit:
+                    break
+                sure = ambiguity < limit
+                partner[a[sure]], partner[b[sure]] = b[sure], a[sure]
             if (partner >= 0).mean() < 0.3:
                 break
             partner = self.confirmed(partner, strictness)
         return partner
 
     def _candidates(self, partner: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Unpaired vertices that choose each other, and how narrowly (0 to 1) they do."""
+        """Unpaired vertices that choose each other, and their cost over the runner-up's."""
         paired = partner >= 0
         neighbours = self.graph @ paired
         front = np.flatnonzero(~paired & (neighbours > 0))
@@ -172,9 +172,13 @@ class _Pairing:
         i, j, cost, support = i[order], j[order], cost[order], support[order]
         first = np.flatnonzero(np.r_[True, np.diff(i) > 0])
         runner_up = np.where(np.r_[np.diff(i) == 0, False], np.roll(cost, -1), np.inf)[first]
-        choice, doubt = np.full(len(front), -1), np.ones(len(front))
+        choice, ambiguity = np.full(len(front), -1), np.ones(len(front))
         choice[i[first]] = j[first]
-        doubt[i[first]] = cost[first] / np.minimum(runner_up, 1.5)
-        doubt[i[first][neighbours[front[i[first]]] < 2]] = 1
+        ambiguity[i[first]] = cost[first] / np.minimum(runner_up, 1.5)
+        ambiguity[i[first][neighbours[front[i[first]]] < 2]] = 1
         mutual = np.flatnonzero((choice >= 0) & (choice[choice] == np.arange(len(front))))
-        return front[mutual], front[choice[mutual]], np.maximum(doubt, doubt[choice])[mutual]
+        return (
+            front[mutual],
+            front[choice[mutual]],
+            np.maximum(ambiguity, ambiguity[choice])[mutual],
+        )

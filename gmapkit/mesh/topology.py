@@ -1,6 +1,6 @@
 """Connectivity of triangle meshes: edges, pieces, boundary loops and handles.
 
-Half-edge `3 * f + k` runs from corner `k` of face `f` to its next corner.
+Half-edge `3 * f + k` runs from corner `k` of triangle `f` to its next corner.
 """
 
 import numpy as np
@@ -16,7 +16,7 @@ def half_edges(faces: np.ndarray) -> np.ndarray:
 
 
 def edge_table(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The (E, 2) distinct edges, each half-edge's (3F,) edge, and each edge's (E,) face count."""
+    """The (E, 2) distinct edges, each half-edge's (3F,) edge, and (E,) counts of triangles."""
     start, end = half_edges(faces).astype(np.int64).T
     stride = int(faces.max(initial=0)) + 1
     keys, edge_of, counts = np.unique(
@@ -28,11 +28,17 @@ def edge_table(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def twins(faces: np.ndarray) -> np.ndarray:
-    """(3F,): the other half-edge on the same edge, or -1 unless exactly two faces share it."""
+    """(3F,): the other half-edge on the same edge, or -1 unless exactly two triangles share it."""
     _, edge_of, counts = edge_table(faces)
     own = np.arange(faces.size)
     other = np.bincount(edge_of, own).astype(np.int64)[edge_of] - own
     return np.where(counts[edge_of] == 2, other, -1)
+
+
+def boundary_edges(faces: np.ndarray) -> np.ndarray:
+    """(B, 2): the edges that only one triangle has."""
+    edges, _, counts = edge_table(faces)
+    return edges[counts == 1]
 
 
 def link_graph(links: np.ndarray, count: int) -> sparse.csr_array:
@@ -54,7 +60,7 @@ def group_labels(links: np.ndarray, count: int) -> np.ndarray:
 
 
 def piece_labels(faces: np.ndarray) -> np.ndarray:
-    """(F,): a number that faces share if edges with exactly two faces join them."""
+    """(F,): a number that triangles share if edges with exactly two triangles join them."""
     twin = twins(faces)
     inner = np.flatnonzero(twin >= 0)
     return group_labels(np.stack([inner // 3, twin[inner] // 3], axis=1), len(faces))
@@ -63,7 +69,7 @@ def piece_labels(faces: np.ndarray) -> np.ndarray:
 def fan_labels(faces: np.ndarray) -> np.ndarray:
     """(F, 3): a number that corners share if they lie in one unbroken fan around their vertex.
 
-    The faces must be wound consistently.
+    The triangles must be wound consistently.
     """
     twin = twins(faces)
     inner = np.flatnonzero(twin >= 0)
@@ -96,13 +102,18 @@ def loop_middle(vertices: np.ndarray, loop: np.ndarray) -> np.ndarray:
 
 
 def compact(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The vertices that the faces use, ascending, and the faces renumbered into them."""
+    """The vertices that the triangles use, ascending, and the triangles renumbered into them."""
     used, renumbered = np.unique(faces, return_inverse=True)
     return used, renumbered.reshape(faces.shape)
 
 
 def triangle_areas(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     return np.linalg.norm(triangle_normals(vertices, faces), axis=1) / 2
+
+
+def vertex_areas(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """(V,): a third of the area of each vertex's triangles."""
+    return np.bincount(faces.ravel(), triangle_areas(vertices, faces).repeat(3) / 3, len(vertices))
 
 
 def handle_count(faces: np.ndarray) -> int:
@@ -134,7 +145,7 @@ def vertex_on_handle(faces: np.ndarray) -> int:
 
 
 def cap(loop: np.ndarray, centre: int) -> np.ndarray:
-    """The fan of faces about a new vertex `centre` that closes a boundary loop."""
+    """The fan of triangles about a new vertex `centre` that closes a boundary loop."""
     return np.stack([np.full(len(loop), centre), np.roll(loop, -1), loop], axis=1)
 
 

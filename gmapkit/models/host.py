@@ -11,7 +11,7 @@ MIN_SHARED_EDGES = 0.99
 
 
 class Host(NamedTuple):
-    """A larger topology, such as a whole head, of which only the template's place is known."""
+    """A larger mesh, such as a whole head: its vertex count, and where the template is in it."""
 
     vertex_count: int
     vertex_ids: np.ndarray

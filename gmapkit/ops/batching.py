@@ -32,7 +32,7 @@ def vmap_rule(
             outputs = [output.unflatten(0, (count, items)) for output in call(folded)]
             if sums_like is not None and stacks[sums_like].shape[1] == 1:
                 outputs = [output.sum(1, keepdim=True) for output in outputs]
-        else:  # each mapped element has its own faces or matrix
+        else:  # each mapped element has its own triangles or matrix
             results = [call({k: stack[i] for k, stack in mapped.items()}) for i in range(count)]
             outputs = [torch.stack(column) for column in zip(*results, strict=True)]
         return (outputs[0], 0) if len(outputs) == 1 else (tuple(outputs), (0,) * len(outputs))

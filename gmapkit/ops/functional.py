@@ -26,7 +26,7 @@ def rasterize(
     Args:
         values: (B, N, C) or (N, C).
         uv: (N, 2), or (B, N, 2) for a layout per item. u runs along columns, v down rows.
-        faces: (F, 3) vertex indices. Where triangles overlap, the lowest face index wins.
+        faces: (F, 3) vertex indices. Where triangles overlap, the lowest triangle index wins.
         size: The image's side, or (H, W).
         align_corners: Whether 0 and 1 are the border pixels' centres, or their outer edges.
         channels_last: The result's memory format. It is dense either way.
@@ -79,7 +79,7 @@ def coverage(
     """Find the triangle at each pixel centre. The arguments are those of `rasterize`.
 
     Returns:
-        The face index, (H, W) int32 and -1 where there is none, and the weights of that face's
+        The triangle index, (H, W) int32 and -1 where there is none, and the weights of its
         corners, (H, W, 3) and 0 where there is none. Both have a batch axis if `uv` does.
         Neither has a gradient.
     """

@@ -56,7 +56,7 @@ def barycentric_taps(
     uv: Tensor, faces: Tensor, triangles: Tensor, height: int, width: int, align_corners: bool
 ) -> Taps:
     """Each pixel reads the corners of its triangle."""
-    # One more face, on three more points, keeps the arithmetic of uncovered pixels finite.
+    # One more triangle, on three more points, keeps the arithmetic of uncovered pixels finite.
     points = pixel_points(uv, height, width, align_corners)
     spare = torch.eye(3, 2, dtype=points.dtype, device=uv.device).expand(len(uv), 3, 2)
     points = torch.cat([points, spare], 1)

@@ -84,7 +84,7 @@ def autograd_kernel(
     node: Any = type(
         f"Gmapkit{operator.overloadpacket.__name__.title()}",
         (torch.autograd.function._SingleLevelFunction,),
-        {key: staticmethod(method) for key, method in methods.items()},  # type: ignore[arg-type]
+        {key: staticmethod(method) for key, method in methods.items()},
     )
 
     def kernel(keys: Any, *arguments: Any) -> Tensor:

@@ -6,6 +6,8 @@ from functools import cache
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from scipy.ndimage import binary_fill_holes
+from scipy.spatial.transform import Rotation
 from torch.nn import functional
 
 from gmapkit.errors import InputError
@@ -37,13 +39,10 @@ class View:
 
         Positive degrees of `yaw` turn the nose to the picture's right, and of `pitch`, down.
         """
-        cos_y, cos_p = np.cos(np.radians([yaw, pitch]))
-        sin_y, sin_p = np.sin(np.radians([yaw, pitch]))
-        turn = np.array([[cos_y, 0, sin_y], [0, 1, 0], [-sin_y, 0, cos_y]])
-        nod = np.array([[1, 0, 0], [0, cos_p, -sin_p], [0, sin_p, cos_p]])
-        seen = nod @ turn @ _finite_points(points).reshape(-1, 3).T
+        rotation = Rotation.from_euler("yx", [yaw, pitch], degrees=True).as_matrix()
+        seen = rotation @ _finite_points(points).reshape(-1, 3).T
         low, high = seen.min(1), seen.max(1)
-        return cls(nod @ turn, (low + high) / 2, float((high - low)[:2].max()) * _MARGIN or 1.0)
+        return cls(rotation, (low + high) / 2, float((high - low)[:2].max()) * _MARGIN or 1.0)
 
     def project(self, points: ArrayLike) -> np.ndarray:
         """(..., 3) as right, down and nearness, where the picture spans 0..1 in the first two."""
@@ -75,9 +74,9 @@ def render(
 
     covered = layers[0] > 0
     light = _lighting(layers[1:4]) * _ambient_occlusion(layers[0], covered)
-    # Most of what is seen is the outside, whichever way the faces wind.
+    # Most of what is seen is the outside, whichever way the triangles wind.
     light *= torch.where(layers[3] * layers[3].sum().sign() < -0.2, _INSIDE_LIGHT, 1.0)
-    backdrop = torch.where(_enclosed(covered), _HOLE_GREY, 1.0)
+    backdrop = torch.where(torch.from_numpy(binary_fill_holes(covered.numpy())), _HOLE_GREY, 1.0)
     picture = torch.where(covered, layers[4:] * light, backdrop)
     picture = functional.avg_pool2d(picture.clamp_(0, 1)[None], _SUPERSAMPLING)[0]
     return picture.mul_(255).round_().byte().permute(1, 2, 0).contiguous().numpy()
@@ -138,14 +137,3 @@ def _ambient_occlusion(nearness: torch.Tensor, covered: torch.Tensor) -> torch.T
     coarse = functional.avg_pool2d(coarse, 5, stride=1, padding=2)
     total, share = functional.interpolate(coarse, covered.shape, mode="bilinear")[0]
     return 1 - (total / share.clamp_(min=1e-6) - nearness).mul_(22).clamp_(0, 0.3)
-
-
-def _enclosed(covered: torch.Tensor) -> torch.Tensor:
-    """Pixels with surface to their left and right, above and below."""
-    mask, steps = covered.numpy(), np.arange(len(covered))
-
-    def between(lines: np.ndarray) -> np.ndarray:
-        first, last = lines.argmax(1), len(steps) - 1 - lines[:, ::-1].argmax(1)
-        return (steps >= first[:, None]) & (steps <= last[:, None]) & lines.any(1, keepdims=True)
-
-    return torch.from_numpy(between(mask) & between(mask.T).T)

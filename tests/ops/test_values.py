@@ -1,4 +1,4 @@
-"""The operators against SciPy and grid_sample, over shapes, dtypes and memory layouts."""
+"""The operators against SciPy and grid_sample, over shapes, dtypes and memory formats."""
 
 import os
 import subprocess

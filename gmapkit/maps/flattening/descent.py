@@ -1,4 +1,4 @@
-"""Descent on an energy of layouts, within the freedom that the key vertices leave."""
+"""Minimizes an energy of layouts, subject to fixed coordinates and mirror pairs."""
 
 from collections import deque
 from collections.abc import Callable

@@ -8,16 +8,10 @@ from gmapkit.mesh.normals import vertex_normals
 
 # The weight of a change in area against one in shape.
 AREA_SHARE = 0.3
-# A turn of the normal by one radian deserves as many pixels as this much skin.
-TURN_MM = 4.0
+# A bend of one radian gets as many pixels as this length of flat skin.
+TURN_MM = 3.85
 # 0 spreads the pixels by area, and 1 gives every triangle as many.
 EVENNESS = 0.75
-
-
-def doubled_areas(layout: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    """(F,): twice each triangle's area, negative where it runs clockwise."""
-    a, b, c = layout[faces.T]
-    return (b - a)[:, 0] * (c - a)[:, 1] - (b - a)[:, 1] * (c - a)[:, 0]
 
 
 def _metrics(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
@@ -128,7 +122,7 @@ class Distortion:
         return ratio, ratio_slope, np.einsum("kf,kf->f", half, edges), 2 * half
 
     def _softened(self, ratio: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A positive stand-in for each area ratio, and its derivative."""
+        """A positive substitute for each area ratio, and its derivative."""
         if not self.softness:
             return ratio, np.ones_like(ratio)
         root = np.hypot(ratio, self.softness)

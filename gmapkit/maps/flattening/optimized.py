@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import igl
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
@@ -9,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from gmapkit.maps.flattening import outline
 from gmapkit.maps.flattening.descent import Energy, descend
-from gmapkit.maps.flattening.distortion import Distortion, doubled_areas, wanted_metrics
+from gmapkit.maps.flattening.distortion import Distortion, wanted_metrics
 from gmapkit.maps.flattening.mirroring import mirror_gaps
 from gmapkit.maps.flattening.round_trip import RoundTripError
 from gmapkit.maps.flattening.scaffold import scaffold
@@ -18,9 +19,9 @@ from gmapkit.mesh import topology
 from gmapkit.mesh.face.region import FaceRegion
 from gmapkit.progress import Progress
 
-# Weights: of the stand-in triangles, the pull on unpaired vertices, and the distortion
+# Weights: of the scaffold's triangles, the pull on unpaired vertices, and the distortion
 # against the round-trip error.
-STAND_IN_IMPORTANCE = 0.05
+SCAFFOLD_IMPORTANCE = 0.05
 MIRROR_STIFFNESS = 2.0
 SHAPE_WEIGHT = 0.4
 # Each round of sharpening holds vertices back more, so that its steps become more local.
@@ -28,13 +29,13 @@ DAMPINGS = (0.01, 6.0, 60.0)
 STEPS_PER_ROUND = 80
 # Beyond this many vertices and pixels the rounds get shorter. The error is small there anyway.
 FULL_EFFORT = 50_000
-# The least share of its due area with which a triangle counts as unfolded.
-THINNEST = 1e-7
+# A triangle counts as unfolded once it has this share of its wanted area.
+MIN_AREA_RATIO = 1e-7
 # A target or pair is given up once it has squeezed a triangle to this share of its area.
-CRUSHED = 0.03
+CRUSHED_AREA_RATIO = 0.03
 
 
-# The arrays are too small to share out, and BLAS's idle threads would fight torch's for cores.
+# The arrays are too small to parallelize, and BLAS's idle threads would fight torch's for cores.
 @threadpool_limits.wrap(1, "blas")
 def optimized_layout(
     region: FaceRegion, size: tuple[int, int], pins: np.ndarray, progress: Progress
@@ -70,7 +71,7 @@ class _Sheet:
         self.goal = Unknowns(mirror, outline.on_square(border, len(self.points), size))
         self.layout, self.unknowns = self._tutte(border, len(skin.points))
 
-        importance = np.where(np.arange(len(self.faces)) < len(skin.faces), 1, STAND_IN_IMPORTANCE)
+        importance = np.where(np.arange(len(self.faces)) < len(skin.faces), 1, SCAFFOLD_IMPORTANCE)
         metrics = wanted_metrics(self.points, self.faces)
         self.distortion = Distortion(self.faces, metrics, self.area, importance)
         gaps = mirror_gaps(skin.points, skin.faces, self.goal.mirror[: len(skin.points)])
@@ -80,14 +81,14 @@ class _Sheet:
     def _tutte(self, border: outline.Sides, skin_vertices: int) -> tuple[np.ndarray, Unknowns]:
         """Tutte's layout has no flips. Pairs are added to it only where it stays that way."""
         mirror, spaced = self.goal.mirror, outline.evenly_spaced(self.goal.fixed, [border])
-        # Slack stand-in edges leave the holes wide open.
+        # Slack scaffold edges leave the holes wide open.
         in_hole = (np.arange(len(spaced)) >= skin_vertices) & np.isnan(spaced[:, 0])
         slack = sparse.diags_array(np.where(in_hole, 0.02, 1))
         springs = csgraph.laplacian(slack @ self.graph @ slack)
         for rings in (1, 2, 4, 8, None, None):
             start = Unknowns(mirror, spaced)
             layout = start.harmonic(springs)
-            near_flip = self._touching(doubled_areas(layout, self.faces) <= 0)
+            near_flip = self._touching(igl.doublearea(layout, self.faces) <= 0)
             if not near_flip.any():
                 break
             for _ in range(rings or 0):
@@ -120,7 +121,7 @@ class _Sheet:
     def unfold(self) -> bool:
         """Open the triangles that Tutte's layout shrinks to nothing, deep in nostrils or ears."""
         for softness in 0.01 * 0.5 ** np.arange(20):
-            if self.distortion.area_ratios(self.layout).min() > THINNEST:
+            if self.distortion.area_ratios(self.layout).min() > MIN_AREA_RATIO:
                 self.distortion.softness = 0
                 return True
             self.distortion.softness = softness
@@ -138,7 +139,7 @@ class _Sheet:
     def pull_onto(self, targets: np.ndarray) -> None:
         """Draw coordinates to their targets, and pairs together, with ever stiffer springs.
 
-        Whatever arrives without crushing a triangle is fixed there. The rest is let go.
+        Whatever arrives without crushing a triangle is fixed there. The rest is released.
         """
         border, ratios = self.goal.fixed, self.distortion.area_ratios
         self.goal = Unknowns(self.goal.mirror, np.fmax(border, targets))
@@ -154,16 +155,16 @@ class _Sheet:
             springs = stiffness / self.area
             self.improve(15, partial(self._tension, springs), springs * self.goal.forbidden())
             if stiffness > 1e3:  # earlier, a squeeze is only the skin lagging behind
-                self._let_go(ratios(self.layout) < CRUSHED * np.minimum(before, 1))
+                self._release(ratios(self.layout) < CRUSHED_AREA_RATIO * np.minimum(before, 1))
         while (crushed := crushed_on_arrival()).any():
-            self._let_go(crushed)
+            self._release(crushed)
         self.layout, self.unknowns = self.goal.project(self.layout), self.goal
 
     def _tension(self, stiffness: float, layout: np.ndarray) -> tuple[float, np.ndarray]:
         stretch = layout - self.goal.project(layout)
         return stiffness * float(np.vdot(stretch, stretch)) / 2, stiffness * stretch
 
-    def _let_go(self, triangles: np.ndarray) -> None:
+    def _release(self, triangles: np.ndarray) -> None:
         """Drop the unmet pairs of these triangles or, where they have none, their targets."""
         unmet = self.goal.mirror != self.unknowns.mirror
         blames_pair = unmet[self.faces].any(axis=1)
@@ -186,11 +187,6 @@ class _Sheet:
 
         for done, damping in enumerate(DAMPINGS):
             progress("Sharpening", done, len(DAMPINGS))
-            smoothing = (
-                (csgraph.laplacian(self.graph) + damping * sparse.eye_array(count))
-                / count
-                / SHAPE_WEIGHT
-            )
-            self.improve(
-                round(effort * STEPS_PER_ROUND), loss, sparse.kron(smoothing, sparse.eye_array(2))
-            )
+            smoothing = csgraph.laplacian(self.graph) + damping * sparse.eye_array(count)
+            curvature = sparse.kron(smoothing / count / SHAPE_WEIGHT, sparse.eye_array(2))
+            self.improve(round(effort * STEPS_PER_ROUND), loss, curvature)

@@ -16,7 +16,7 @@ X, Y = 0, 1
 _SIDES = {"left": (X, -1), "right": (X, 1), "bottom": (Y, -1), "top": (Y, 1)}
 # Rims reach this far past their line of pixel centres, so that rounding cannot uncover those.
 RIM_OVERLAP = 0.002
-# The least widths, as shares of the image's. Rims that curl inwards would shrink to a dot.
+# The minimum widths, as shares of the image's. Rims that curl inwards would shrink to a dot.
 EYE_WIDTH, MOUTH_WIDTH = 0.08, 0.14
 # Three empty rows at 128 pixels: more than a 3 x 3 kernel or a bilinear sample can span.
 RIM_HEIGHT = 1 / 32

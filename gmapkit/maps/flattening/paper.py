@@ -22,12 +22,10 @@ MAX_ITERATIONS = 5000
 def harmonic_layout(region: FaceRegion, size: tuple[int, int]) -> np.ndarray:
     """The harmonic map onto the largest disk, with the border spaced by its length."""
     angles = outline.loop_angles(region, region.border)
-    layout = np.zeros((len(region.points), 2))
-    layout[region.border] = np.stack([np.cos(angles), np.sin(angles)], axis=1)
-    free = np.setdiff1d(np.arange(len(layout)), region.border)
-    rows = laplacian(region.points, region.faces)[0][free]
-    layout[free] = factorize(rows[:, free]).solve(-rows @ layout)
-    return layout * outline.half_extent(size)
+    fixed = np.full((len(region.points), 2), np.nan)
+    fixed[region.border] = np.stack([np.cos(angles), np.sin(angles)], axis=1)
+    unpaired = Unknowns(np.full(len(fixed), -1), fixed * outline.half_extent(size))
+    return unpaired.harmonic(laplacian(region.points, region.faces)[0])
 
 
 def paper_layout(
@@ -38,11 +36,8 @@ def paper_layout(
     The authors placed the key vertices by hand. Here they lie where a harmonic map that keeps the
     square, the rectangles and the symmetry puts them. `pins` replaces the default landmarks.
     """
-    count, border, rims = (
-        len(region.points),
-        outline.border_sides(region),
-        outline.rim_sides(region),
-    )
+    count = len(region.points)
+    border, rims = outline.border_sides(region), outline.rim_sides(region)
     stiffness, areas = laplacian(region.points, region.faces)
     square = outline.evenly_spaced(outline.on_square(border, count, size), [border])
     rectangles = outline.on_rectangles(
@@ -55,9 +50,8 @@ def paper_layout(
     is_key = (region.mirror == np.arange(count)) | ~np.isnan(fixed).all(axis=1)
     is_key[landmarks] |= np.isnan(pins).all()
     is_key[region.mirror[is_key & (region.mirror >= 0)]] = True
-    source = (
-        SOURCE_SCALE * region.points * np.sqrt(4 * outline.half_extent(size).prod() / areas.sum())
-    )
+    map_area = 4 * outline.half_extent(size).prod()
+    source = SOURCE_SCALE * region.points * np.sqrt(map_area / areas.sum())
     return locally_rigid(source, layout, adjacency(region.faces, count), is_key, progress)
 
 

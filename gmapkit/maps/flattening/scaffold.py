@@ -1,4 +1,4 @@
-"""Stand-in triangles that make a face a disk which Tutte's theorem lays flat without a flip.
+"""A scaffold: extra triangles that make the face a disk, which Tutte's embedding cannot flip.
 
 They stay while the layout improves, so that no rim or border can cross itself.
 """
@@ -14,7 +14,7 @@ from gmapkit.mesh.normals import vertex_normals
 
 
 class Scaffold(NamedTuple):
-    """The region's vertices and faces, followed by the stand-ins."""
+    """The region's vertices and triangles, followed by the scaffold's."""
 
     points: np.ndarray
     faces: np.ndarray
@@ -26,7 +26,7 @@ def scaffold(region: FaceRegion, border: Sides) -> Scaffold:
     """Cap every hole with a fan, and fill the notches of a ragged border."""
     points, loop = region.points, region.border
     # A triangle with all its corners on one side would have no area. So the ends of its chord stay
-    # inside, and stand-ins take their places on the square.
+    # inside, and scaffold vertices take their places on the square.
     graph = topology.adjacency(region.faces, len(points))
     on_chord = chord_ends(graph, [border], region.mirror)[loop]
     notches, outer = loop[on_chord], np.arange(len(points))

@@ -1,4 +1,4 @@
-"""The freedom that is left to a layout by its fixed coordinates and its mirror pairs."""
+"""A layout's degrees of freedom, given its fixed coordinates and its mirror pairs."""
 
 import numpy as np
 from scipy import sparse

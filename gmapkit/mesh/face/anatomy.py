@@ -26,7 +26,7 @@ class Box(NamedTuple):
     high: tuple[float, float, float]
 
     def holds(self, points: np.ndarray) -> np.ndarray:
-        return ((points > self.low) & (points < self.high)).all(axis=-1)
+        return np.all((points > self.low) & (points < self.high), axis=-1)
 
 
 FACE = Box((-60, -80, -65), (60, 70, 20))
@@ -74,7 +74,7 @@ def nose_tip(skin: np.ndarray) -> np.ndarray:
 def distance_from_face(points: np.ndarray) -> np.ndarray:
     """(V,): below 1 from the hairline to under the chin, and back to just before the ears."""
     x, y, z = points.T
-    return np.cbrt(np.abs(x / 160) ** 3 + np.abs(y / 100) ** 3 + (np.maximum(-z, 0) / 88) ** 3)
+    return np.cbrt(np.abs(x / 157) ** 3 + np.abs(y / 98) ** 3 + (np.maximum(-z, 0) / 86) ** 3)
 
 
 def ramp(values: np.ndarray, zero: float, one: float) -> np.ndarray:

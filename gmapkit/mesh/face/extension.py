@@ -112,8 +112,7 @@ class Extension:
         self._oral = oral = np.r_[self._teeth, np.flatnonzero(cavity)]
         if len(oral) == 0:
             return
-        edges, _, counts = topology.edge_table(faces[self._known[faces].all(axis=1)])
-        rim = self._points[edges[counts == 1].ravel()]
+        rim = self._points[topology.boundary_edges(faces[self._known[faces].all(axis=1)]).ravel()]
         lips = rim[anatomy.MIDDLE_OF_LIPS.holds(rim), 1]
         mouth_height = float(np.median(lips)) if len(lips) else anatomy.MOUTH[1]
         self._chin = bones.chin_anchor(self._points[self._skin], mouth_height)

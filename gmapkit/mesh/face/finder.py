@@ -15,6 +15,7 @@ from gmapkit.mesh.scan import Scan
 
 # Real faces have a likeness of 0.7 or more, and other shapes up to about 0.5.
 MIN_LIKENESS, CONVINCING_LIKENESS = 0.56, 0.62
+MIN_OVERLAP = 0.5  # for a stylized face
 # A stylized face may fit about as well upside down, and most files have +y or +z up.
 UPRIGHT_BONUS = 0.03
 
@@ -26,10 +27,15 @@ class FoundFace(NamedTuple):
     """How well the face model matches the nose, eyes and cheeks, from 0 to 1."""
     overlap: float
     """The share of the whole face model that lies on the mesh."""
+    has_eye_holes: bool = False
 
     @property
     def is_human(self) -> bool:
         return self.likeness >= MIN_LIKENESS
+
+    @property
+    def is_sure(self) -> bool:
+        return self.is_human or self.has_eye_holes
 
     @property
     def rank(self) -> float:

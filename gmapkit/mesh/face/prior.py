@@ -18,7 +18,7 @@ from gmapkit.mesh.surface import Surface, nearest_blend
 IDENTITY_MODES, COARSE_IDENTITY_MODES = 50, 25
 # Smooth warps, for what the model lacks: a Gaussian process's (length, deviation) pairs in mm.
 WARP_SCALES = ((70, 3.0), (25, 2.0), (10, 1.0))
-SYMMETRIC_WARPS, LOPSIDED_WARPS, LOPSIDED_SHARE = 100, 20, 0.35
+SYMMETRIC_WARPS, ASYMMETRIC_WARPS, ASYMMETRIC_SHARE = 100, 20, 0.35
 UNUSED_ACTIONS = ("eyeLook", "tongueOut", "mouthClose")
 SMOOTHING_MM, FADE_MM = 1.5, 150
 PARTING_ACTIONS = ("jawOpen", "eyeBlink")
@@ -130,14 +130,12 @@ def _model(
     coarse: int,
     looseness: np.ndarray | float = 1.0,
 ) -> ShapeModel:
-    edges, _, uses = topology.edge_table(faces)
-    rim = np.unique(edges[uses == 1])
-    at_rim = np.zeros(len(mean), bool)
-    at_rim[rim] = True
-    loops = topology.group_labels(edges[uses == 1], len(mean))[rim]
+    edges = topology.boundary_edges(faces)
+    rim, at_rim = np.unique(edges), np.isin(np.arange(len(mean)), edges)
+    loops = topology.group_labels(edges, len(mean))[rim]
     outer = ~EYES_AND_MOUTH.holds(mean[rim])
     # Sample vertices by the root of their area, so that the dense eyes and lips get more probes.
-    areas = np.bincount(faces.ravel(), topology.triangle_areas(mean, faces).repeat(3), len(mean))
+    areas = topology.vertex_areas(mean, faces)
     sampling_keys = np.random.default_rng(0).exponential(size=len(mean))
     probes = np.argsort(-np.sqrt(areas) / sampling_keys)[: np.count_nonzero(areas)]
     warps = _warps(mean, mean[probes[:400]])
@@ -175,8 +173,10 @@ def _warps(points: np.ndarray, nodes: np.ndarray) -> np.ndarray:
         leading = (vectors / np.sqrt(values.clip(1e-3)))[:, ::-1][:, :SYMMETRIC_WARPS]
         functions.append((near + sign * far) @ leading.astype(np.float32))
     even, odd = functions
-    each = SYMMETRIC_WARPS + LOPSIDED_WARPS
+    each = SYMMETRIC_WARPS + ASYMMETRIC_WARPS
     warps = np.zeros((len(points), 3, 3, each), np.float32)
-    for axis, (symmetric, lopsided) in enumerate([(odd, even), (even, odd), (even, odd)]):
-        warps[:, axis, axis] = np.hstack([symmetric, LOPSIDED_SHARE * lopsided[:, :LOPSIDED_WARPS]])
+    for axis, (symmetric, asymmetric) in enumerate([(odd, even), (even, odd), (even, odd)]):
+        warps[:, axis, axis] = np.hstack(
+            [symmetric, ASYMMETRIC_SHARE * asymmetric[:, :ASYMMETRIC_WARPS]]
+        )
     return warps.reshape(len(points), 3, -1)

@@ -8,7 +8,8 @@ from gmapkit.errors import InputError
 from gmapkit.mesh import repair, topology
 from gmapkit.mesh.alignment import Similarity
 from gmapkit.mesh.face import anatomy, openings
-from gmapkit.mesh.face.symmetric import SymmetricFace, symmetric_face
+from gmapkit.mesh.face.finder import MIN_OVERLAP, FoundFace
+from gmapkit.mesh.face.symmetric import symmetric_face
 from gmapkit.mesh.normals import triangle_normals
 from gmapkit.mesh.surface import Surface
 from gmapkit.mesh.symmetry import MirrorPlane, mirror_planes
@@ -71,7 +72,7 @@ class FaceRegion:
 
 def find_skin(
     vertices: np.ndarray, faces: np.ndarray, rotation: np.ndarray | None = None
-) -> tuple[np.ndarray, SymmetricFace]:
+) -> tuple[np.ndarray, FoundFace]:
     """The piece of a mesh that looks most like a face, wound outwards, and the face on it."""
     piece = repair.smooth_pieces(vertices, faces)
     area = np.bincount(piece, topology.triangle_areas(vertices, faces))
@@ -94,7 +95,7 @@ def find_skin(
                 if face.is_sure:
                     return skin, face
                 tried.append((skin, face))
-    return max(tried, key=lambda each: each[1].found.rank)
+    return max(tried, key=lambda each: each[1].rank)
 
 
 def find_face_region(
@@ -122,23 +123,22 @@ def find_face_region(
     used = np.bincount(clean.ravel(), minlength=len(vertices)) > 0
     vertices = np.where(used[:, None], vertices, vertices[clean[0, 0]])  # others may be NaN
     skin, face = find_skin(vertices, clean, rotation)
-    pose = face.found.pose
     if len(skin) < len(clean):
         notes.append(
             f"Left out {len(clean) - len(skin):,} triangles that are not part of the skin."
         )
-    points = pose.inverse().apply(vertices)
+    points = face.pose.inverse().apply(vertices)
     if isinstance(crop, np.ndarray):
         skin = skin[np.isin(skin, representative[crop]).all(axis=1)]
         if len(skin) < MIN_TRIANGLES:
             raise InputError("The crop holds too few triangles. List all three corners of each.")
     automatic = isinstance(crop, str) and crop == "auto"
-    found = rotation is not None or face.is_plausible
+    found = rotation is not None or face.is_sure or face.overlap > MIN_OVERLAP
     whole_head = automatic and found and _is_whole_head(points, skin)
     distance = anatomy.distance_from_face(points) if whole_head else np.zeros(len(points))
     skin = skin[(distance[skin] < 1.3).all(axis=1)]
     if len(skin) >= MIN_TRIANGLES:
-        _require_symmetry(points, skin, pose)
+        _require_symmetry(points, skin, face.pose)
     if len(skin) < MIN_TRIANGLES or not found:
         raise InputError(
             "No face was found. If this is a stylized one, say which way it stands with --up and "
@@ -170,7 +170,7 @@ def find_face_region(
         border=rest[-1],
         rims={name: loops[index] for name, index in sorted(rims.items())},
         other_holes=rest[:-1],
-        pose=pose,
+        pose=face.pose,
         representative=representative,
         notes=notes,
     )

@@ -19,7 +19,7 @@ from gmapkit.mesh.symmetry import MirrorPlane
 SIZES_MM = np.geomspace(120, 1400, 9)
 ROLLS = 10
 BUMP_SPACING_MM = 16
-UNSEEN_SCORE = 0.3  # of a point beyond the scan's edge, which speaks neither for nor against
+UNSEEN_SCORE = 0.3  # of a point beyond the scan's edge, which is no evidence either way
 # From a start on the mirror plane, stylized faces score more than this, and most solids less.
 MIN_MIRRORED_SCORE = 0.35
 POSES_PER_SIZE, MAX_POSES = 3, 14

@@ -1,13 +1,11 @@
 """The pose of a symmetric face, which may be too stylized for the face model to match."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from gmapkit.mesh import topology
 from gmapkit.mesh.alignment import Similarity
-from gmapkit.mesh.face.finder import FoundFace, face_near, find_face
+from gmapkit.mesh.face.finder import MIN_OVERLAP, FoundFace, face_near, find_face
 from gmapkit.mesh.face.openings import find_rims, poses_from_holes
 from gmapkit.mesh.face.search import Hints
 from gmapkit.mesh.mesh import Mesh
@@ -15,29 +13,13 @@ from gmapkit.mesh.scan import Scan
 from gmapkit.mesh.surface import Surface
 from gmapkit.mesh.symmetry import MirrorPlane
 
-# The share of the face model that must lie on a stylized face.
-MIN_OVERLAP = 0.5
 MIN_AXIS_COSINE = 0.7  # between each given axis and that which the holes suggest
-
-
-class SymmetricFace(NamedTuple):
-    found: FoundFace
-    """Its pose puts x = 0 exactly on the mirror plane."""
-    has_eye_holes: bool
-
-    @property
-    def is_sure(self) -> bool:
-        return self.found.is_human or self.has_eye_holes
-
-    @property
-    def is_plausible(self) -> bool:
-        return self.is_sure or self.found.overlap > MIN_OVERLAP
 
 
 def symmetric_face(
     surface: Surface, plane: MirrorPlane, rotation: np.ndarray | None = None
-) -> SymmetricFace:
-    """Find the face of an outward-wound surface on its mirror plane.
+) -> FoundFace:
+    """Find the face of an outward-wound surface with x = 0 exactly on its mirror plane.
 
     `rotation` holds roughly the face frame's axes as columns, where they are known.
     """
@@ -47,21 +29,19 @@ def symmetric_face(
     def rims(pose: Similarity) -> set[str]:
         return set(find_rims(pose.inverse().apply(surface.vertices), loops))
 
-    by_holes = None
+    found = None
     for start in poses_from_holes(surface, loops, plane):
         if rotation is None or np.diag(start.rotation.T @ rotation).min() > MIN_AXIS_COSINE:
-            by_holes = face_near(scan, start)
+            found = face_near(scan, start)
             # On a stylized face, the holes are a better guide than the model's best fit.
-            if not by_holes.is_human or len(rims(by_holes.pose)) < 3:
-                by_holes = by_holes._replace(pose=start)
+            if not found.is_human or len(rims(found.pose)) < 3:
+                found = found._replace(pose=start)
             break
-    found = by_holes
     if not found or found.overlap < MIN_OVERLAP:
         searched = find_face(scan, Hints(plane=plane, rotation=rotation))
-        found = by_holes if by_holes and not searched.is_human else searched
-    found = found._replace(pose=_on_plane(found.pose, plane))
+        found = found if found and not searched.is_human else searched
     has_eye_holes = found.overlap >= 0 and {"left eye", "right eye"} <= rims(found.pose)
-    return SymmetricFace(found, has_eye_holes)
+    return found._replace(pose=_on_plane(found.pose, plane), has_eye_holes=has_eye_holes)
 
 
 def _on_plane(pose: Similarity, plane: MirrorPlane) -> Similarity:

@@ -101,11 +101,11 @@ class PlyRecords:
         return 1 if self.words else dtype.itemsize
 
     def _locate(self, element: Element, start: int) -> tuple[dict[str, Column], int]:
-        least = sum(
+        min_size = sum(
             self._width(dtype if length is None else length)
             for _, dtype, length in element.properties
         )
-        check_claim(element.count, (self._end - start) // least, f"{element.name!r} records")
+        check_claim(element.count, (self._end - start) // min_size, f"{element.name!r} records")
         stride = self._walk(element, start, 1)[1] - start
         end = start + stride * element.count
         if end <= self._end and (columns := self._even_columns(element, start, stride)):

@@ -10,7 +10,6 @@ from gmapkit.mesh.face.shape_fit import ShapeModel
 from gmapkit.mesh.laplacian import factorize, laplacian
 from gmapkit.mesh.normals import dot, triangle_normals, unit_vectors, vertex_normals
 
-FOLD_DEGREES = 90
 LANDMARK_MM2 = 50.0  # a landmark pulls like this much surface
 
 
@@ -96,9 +95,7 @@ class Folds:
 
     def find(self, vertices: np.ndarray) -> np.ndarray:
         """(2, folds): the triangles on either side of each."""
-        return self._sides[
-            :, self._cosines(vertices, self._sides) < np.cos(np.radians(FOLD_DEGREES))
-        ]
+        return self._sides[:, self._cosines(vertices, self._sides) < 0]
 
     def undo(self, vertices: np.ndarray) -> np.ndarray:
         """Smooth the mesh at each fold, ever more widely, until it opens."""

@@ -79,7 +79,7 @@ class Registration:
 
     @cached_property
     def _binding(self) -> tuple[sparse.csr_array, np.ndarray]:
-        """The matrix from the model's vertices to the scan's, and the rows that it is sure of."""
+        """The matrix from the model's vertices to the scan's, and which rows are reliable."""
         model, scan, points, fit = self._model, self._scan, self._points, self._upright
         tree = KDTree(fit)
         reach = 15 if len(scan.faces) else CLOUD_FADE_MM
@@ -97,8 +97,8 @@ class Registration:
                 vertex_normals(points, scan.faces), blend @ vertex_normals(fit, model.faces)
             )
             sure &= facing * (-1 if self._fitted.inside_out else 1) > 0
-        doubtful = sure & (blend @ between_lips_or_lids(model, tree, fit, 4) > 0)
-        sure[doubtful] = ~between_lips_or_lids(model, tree, points[doubtful])
+        ambiguous = sure & (blend @ between_lips_or_lids(model, tree, fit, 4) > 0)
+        sure[ambiguous] = ~between_lips_or_lids(model, tree, points[ambiguous])
         if sure.sum() > 100 and scan.is_wound:
             sure = untorn(sure, blend @ parting(model), points, scan.edges)
         return sparse.diags_array(sure.astype(float)) @ blend, sure

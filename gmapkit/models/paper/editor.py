@@ -1,9 +1,6 @@
 """The paper's editor: a generator that draws the whole face anew under a target label."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import torch
 import torch.nn.functional as F
@@ -11,12 +8,10 @@ from torch import Tensor
 
 from gmapkit.data.schema import Categorical, Schema
 from gmapkit.errors import InputError
+from gmapkit.maps.geometric_map import GeometricMap
 from gmapkit.models.editor import Editor
 from gmapkit.models.paper.critic import Critic, Verdict
 from gmapkit.models.paper.generator import Generator
-
-if TYPE_CHECKING:
-    from gmapkit.maps.geometric_map import GeometricMap
 
 MIN_MAP_SIZE = 16
 # On a CPU, one face's activations stay in the cache.
@@ -89,8 +84,8 @@ class PaperEditor(Editor):
     def encode(self, labels: Tensor) -> Tensor:
         """(B, L) labels as (B, L + 2) codes. What is unknown stays NaN."""
         marks = labels[:, self._asymmetric]
-        lopsided = torch.where((marks == 1).any(1), 1.0, marks.sum(1))[:, None]
-        parts = [labels[:, self._classes], 1 - lopsided, lopsided, labels[:, self._numbers]]
+        asymmetric = torch.where((marks == 1).any(1), 1.0, marks.sum(1))[:, None]
+        parts = [labels[:, self._classes], 1 - asymmetric, asymmetric, labels[:, self._numbers]]
         return torch.cat(parts, dim=1)
 
     def edit(self, x: Tensor, source: Tensor, target: Tensor) -> Tensor:

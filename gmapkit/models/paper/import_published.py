@@ -156,7 +156,7 @@ def _load(network: nn.Module, state: dict[str, Tensor], path: PathLike) -> None:
     for name, expected in network.state_dict().items():
         if state[name].shape != expected.shape:
             raise InputError(
-                f"{path} does not have the released layout (25 labels, 128×128 maps): its "
+                f"{path} does not have the released shapes (25 labels, 128×128 maps): its "
                 f"{name} is {list(state[name].shape)}, not {list(expected.shape)}."
             )
         if not state[name].isfinite().all():

@@ -19,15 +19,15 @@ from gmapkit.mesh.face.units import named_unit
 from gmapkit.mesh.io import read_mesh, write_mesh
 from gmapkit.mesh.io.batch import Batch, Outcome, Task, format_suffix, plan
 from gmapkit.mesh.io.morph_targets import write_morph_targets
+from gmapkit.models.model import Model
 from gmapkit.models.translation.mask import MaskLike
 from gmapkit.models.translation.placement import Placement, place
-from gmapkit.models.translation.preview import Preview
 from gmapkit.models.translation.targets import parse_source, parse_targets
 from gmapkit.models.translation.translator import FACES_AT_ONCE, Translator
 from gmapkit.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from gmapkit.models.model import Model
+    from gmapkit.models.translation.preview import Preview
 
 # What is held in memory at one time.
 RESULTS_AT_ONCE = 256
@@ -64,14 +64,15 @@ def translate_files(
     folders = [""] if morph_targets else [target.folder for target in targets]
     tasks = plan(inputs, out, folders, ".glb" if morph_targets else suffix)
     names = [target.name for target in targets]
-    return _Run(
-        Batch("translate", tasks, landmarks, [mask], force),
-        job,
-        morph_names=names if morph_targets else None,
-        picture=None if preview is None else Preview(Path(preview), model, names),
-        units=units,
-        landmarks=landmarks,
-    ).outcomes(progress)
+    batch = Batch("translate", tasks, landmarks, [mask], force)
+    picture = None
+    if preview is not None:
+        from gmapkit.models.translation.preview import Preview  # drawing is slow to load
+
+        picture = Preview(Path(preview), job, names)
+        batch.guard.check(preview)
+    morph_names = names if morph_targets else None
+    return _Run(batch, job, morph_names, picture, units, landmarks).outcomes(progress)
 
 
 @dataclass
@@ -86,8 +87,6 @@ class _Run:
     landmarks: PathLike | None
 
     def outcomes(self, progress: Progress) -> list[Outcome]:
-        if self.picture:
-            self.batch.guard.check(self.picture.path)
         tasks, load = self.batch.tasks, partial(self.batch.attempt, self._load)
         outcomes: dict[Path, Outcome] = {}
         # BLAS's idle threads would fight these and torch's for the cores.
@@ -120,7 +119,7 @@ class _Run:
         for row, outcome in enumerate(pool.map(save, tasks, placements, offsets)):
             placement = placements[row]
             if self.picture and not outcome.error:
-                self.picture.add(outcome.input.name, self.job, placement, offsets[row])
+                self.picture.add(outcome.input.name, placement, offsets[row])
             notes = [placement.registration, placement.warning]
             # Estimates are least sure on foreign meshes. For a dataset they would be a flood.
             if (len(self.batch.tasks) == 1 or placement.registration) and (

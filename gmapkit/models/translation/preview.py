@@ -1,19 +1,14 @@
 """A picture of the first few inputs of a batch beside their results."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gmapkit.errors import InputError
-
-if TYPE_CHECKING:
-    from gmapkit.models.model import Model
-    from gmapkit.models.translation.placement import Placement
-    from gmapkit.models.translation.translator import Translator
+from gmapkit.models.translation.placement import Placement
+from gmapkit.models.translation.translator import Translator
+from gmapkit.pictures.render import View, render
+from gmapkit.pictures.sheet import contact_sheet, save_picture
 
 MAX_INPUTS, MAX_TARGETS = 6, 27
 COLUMNS, SIZE = 7, 320
@@ -21,31 +16,26 @@ MARGIN = 1.3  # around the face, to show how the edit meets the rest of a head
 
 
 class Preview:
-    def __init__(self, path: Path, model: Model, names: list[str]) -> None:
+    def __init__(self, path: Path, job: Translator, names: list[str]) -> None:
         if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
             raise InputError(f"The preview {path} must be a .png or .jpg file.")
-        self.path, self._model, self._names = path, model, names[:MAX_TARGETS]
+        self.path, self._job, self._names = path, job, names[:MAX_TARGETS]
         self._columns = min(1 + len(self._names), COLUMNS)
         self._pictures: list[np.ndarray | None] = []
         self._captions: list[str] = []
         self._inputs = 0
 
-    def add(self, name: str, job: Translator, placement: Placement, offsets: np.ndarray) -> None:
-        from gmapkit.pictures.render import View, render
-
+    def add(self, name: str, placement: Placement, offsets: np.ndarray) -> None:
         self._inputs += 1
         if self._inputs > MAX_INPUTS:
             return
-        mesh, offsets = placement.mesh, offsets[:MAX_TARGETS]
-        shapes: Iterator[np.ndarray]
+        job, mesh, offsets = self._job, placement.mesh, offsets[:MAX_TARGETS]
         if len(mesh.faces):
-            shapes = map(
-                placement.to_face_frame.apply, [mesh.vertices, *job.shapes(placement, offsets)]
-            )
+            shapes = placement.to_face_frame.apply([mesh.vertices, *job.shapes(placement, offsets)])
             faces = mesh.faces
         else:  # points have no surface to shade, but the face that was found on them has
-            shapes = iter([placement.face, *(placement.face + job.masked(placement, offsets))])
-            faces = self._model.gmap.faces.cpu().numpy()
+            shapes = np.array([placement.face, *(placement.face + job.masked(placement, offsets))])
+            faces = job.model.gmap.faces.cpu().numpy()
         close = View.around(placement.face)
         view = View(close.rotation, close.centre, close.width * MARGIN)
         gap = -(1 + len(offsets)) % self._columns
@@ -54,9 +44,6 @@ class Preview:
         self._captions += [name, *self._names, *[""] * gap]
 
     def save(self) -> None:
-        from gmapkit.pictures.sheet import contact_sheet, save_picture
-
         if self._pictures:
-            save_picture(
-                contact_sheet(self._pictures, self._captions, columns=self._columns), self.path
-            )
+            sheet = contact_sheet(self._pictures, self._captions, columns=self._columns)
+            save_picture(sheet, self.path)

@@ -30,9 +30,8 @@ RATE_STAIRS = 200  # one every 2,000 of the last 400,000 steps
 FINAL_RATE_SHARE = 0.01
 SMALL_OUTPUT = 0.02  # makes the first outputs no larger than a face
 SMALL_HEAD_RATE = 0.003  # at the full rate, one step moves small heads by many times their size
-# A map's mean face differs from its mirror image by more than this share of its size only if
-# flipping the map does not mirror it.
-MAX_LOPSIDED = 0.05
+# If the mean face's symmetry loss is above this, flipping the map does not mirror the face.
+MAX_ASYMMETRY = 0.05
 # Shorter runs end before compiling has paid for itself.
 STEPS_WORTH_COMPILING, MINUTES_WORTH_COMPILING = 3000, 3
 
@@ -142,7 +141,7 @@ class PaperRecipe(Recipe):
     def _require_symmetric_map(self, mean: np.ndarray) -> None:
         gmap = self.examples.gmap
         image = gmap.rasterize(self.examples.upload(mean[None].astype(np.float32)))
-        if symmetry_loss(image, gmap.mirror_axis, image.new_ones(1)) > MAX_LOPSIDED:
+        if symmetry_loss(image, gmap.mirror_axis, image.new_ones(1)) > MAX_ASYMMETRY:
             raise InputError(
                 "Flipping this map does not mirror the face, as the symmetry loss needs. "
                 "Use a map from `gmapkit build-map`, or add --without symmetry."

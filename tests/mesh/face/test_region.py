@@ -43,7 +43,7 @@ def test_a_face_without_holes_is_stood_upright(seed):
         ),
     )
     mesh, old = disguised(sealed, seed)
-    found = find_skin(mesh.vertices, mesh.faces)[1].found.pose.inverse().apply(mesh.vertices)
+    found = find_skin(mesh.vertices, mesh.faces)[1].pose.inverse().apply(mesh.vertices)
     for axis in range(3):
         assert np.corrcoef(found[:, axis], sealed.vertices[old, axis])[0, 1] > 0.95
 

@@ -17,6 +17,7 @@ from gmapkit.atomic import PathLike, atomic_path
 from gmapkit.errors import InputError
 
 _HEADER_KEY = "gmapkit"
+UPGRADE = "Upgrade gmapkit."
 
 
 class Archive(NamedTuple):
@@ -51,7 +52,7 @@ def load_archive(path: PathLike, kind: str, newest_version: int) -> Archive:
     if header["version"] > newest_version:
         raise InputError(
             f"{path} has {kind} format {header['version']}, and this gmapkit reads up to "
-            f"{newest_version}. Upgrade gmapkit."
+            f"{newest_version}. {UPGRADE}"
         )
     with _reading(path):
         # Copied, so that overwriting the file later cannot change the tensors.
@@ -68,13 +69,13 @@ def load_archive(path: PathLike, kind: str, newest_version: int) -> Archive:
 def parts_must_fit(path: PathLike) -> Iterator[None]:
     """Blame the archive for an entry that is missing, or of the wrong type or value.
 
-    An `InputError` keeps its own cause and remedy. Any other error is a bug, and passes.
+    A file from a later gmapkit is sound, so that advice stays. Any other error is a bug.
     """
     try:
         yield
-    except InputError as error:
-        raise InputError(f"Cannot use {path}. {error}") from error
     except (LookupError, TypeError, ValueError) as error:
+        if str(error).endswith(UPGRADE):
+            raise InputError(f"Cannot use {path}. {error}") from error
         cause = shorten(str(error), 200).rstrip(".")
         raise InputError(
             f"The parts of {path} do not fit together ({cause}). Make it again."

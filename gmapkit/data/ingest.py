@@ -24,7 +24,7 @@ SAMPLE_SIZE = 24
 _VERTICES_PER_TASK = 100_000
 _MAX_THREADS = 16
 # Reading a smaller mesh is mostly Python's own work, and threads would only wait for each other.
-_LEAST_VERTICES_FOR_THREADS = 2000
+_MIN_VERTICES_FOR_THREADS = 2000
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -71,7 +71,7 @@ def ingest(
     total, rescaled = np.zeros((size, 3)), 0
     tasks = [range(start, min(start + step, count)) for start in range(0, count, step)]
     with file.open("wb") as out:
-        run = _in_parallel if size >= _LEAST_VERTICES_FOR_THREADS else map
+        run = _in_parallel if size >= _MIN_VERTICES_FOR_THREADS else map
         for batch in run(lambda task: _screen(listing, task, screen, sample), tasks):
             out.write(batch.shapes.data)
             total += batch.shapes.sum(axis=0, dtype=np.float64)

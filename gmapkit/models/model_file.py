@@ -69,7 +69,7 @@ def contents_from_arrays(tensors: Mapping[str, Tensor], settings: Mapping[str, A
         settings["editor"]["kind"],
         GeometricMap.from_arrays(under_prefix("map", tensors), settings["map"]),
         Schema.from_json(settings["schema"]),
-        settings["editor"]["settings"],
+        dict(settings["editor"]["settings"]),
         under_prefix("editor", tensors),
     )
     template = {name: each.numpy() for name, each in under_prefix("template", tensors).items()}

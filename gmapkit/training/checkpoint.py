@@ -83,6 +83,7 @@ class Checkpoint:
                 if isinstance(part, Optimizer):
                     _restore_optimizer(part, state)
                 else:
+                    check_alike(state, part.state_dict())
                     part.load_state_dict(state)
 
 

@@ -12,6 +12,7 @@ from torch import Tensor
 if TYPE_CHECKING:
     from gmapkit.data.dataset import Dataset
     from gmapkit.maps.geometric_map import GeometricMap
+    from gmapkit.mesh.mesh import Mesh
     from gmapkit.training.settings import Settings
 
 MAX_VALIDATION_MESHES = 1024
@@ -31,11 +32,19 @@ class Examples:
     """
 
     def __init__(
-        self, dataset: Dataset, gmap: GeometricMap, settings: Settings, device: torch.device
+        self,
+        dataset: Dataset,
+        gmap: GeometricMap,
+        settings: Settings,
+        device: torch.device,
+        template: Mesh | None = None,
     ) -> None:
         from gmapkit.maps.frame import face_frame
+        from gmapkit.mesh.alignment import rigid_fit
 
-        frame = face_frame(dataset.mean_mesh.vertices, gmap)
+        mean = dataset.mean_mesh.vertices
+        # A resumed model keeps the frame in which it was started.
+        frame = rigid_fit(mean, template.vertices) if template else face_frame(mean, gmap)
         self.template = dataset.mean_mesh.with_vertices(frame.apply(dataset.mean_mesh.vertices))
         shift = frame.apply(np.zeros((1, 3)))
         self._shift = torch.tensor(shift, dtype=torch.float32)

@@ -19,6 +19,7 @@ from gmapkit.data.dataset import Dataset, open_dataset
 from gmapkit.data.schema import Schema
 from gmapkit.errors import InputError
 from gmapkit.maps.geometric_map import GeometricMap
+from gmapkit.mesh.mesh import Mesh
 from gmapkit.models.host import holds_surface
 from gmapkit.models.model import Model
 from gmapkit.models.model_file import model_to_arrays
@@ -122,8 +123,10 @@ def train(
         stack.enter_context(torch.enable_grad())
         seed_torch(chosen.seed, world.device)
 
-        def make_recipe(gmap: GeometricMap, schema: Schema) -> Recipe:
-            examples = Examples(replace(dataset, schema=schema), gmap, chosen, world.device)
+        def make_recipe(gmap: GeometricMap, schema: Schema, template: Mesh | None = None) -> Recipe:
+            examples = Examples(
+                replace(dataset, schema=schema), gmap, chosen, world.device, template
+            )
             return recipe_class(examples, chosen, world)
 
         recipe = model = saved = None
@@ -139,7 +142,7 @@ def train(
                 model = _first_model(recipe, dataset, progress)
         saved = world.from_leader(saved)
         model = saved.model() if saved else _leaders_model(model, world)
-        recipe = recipe or make_recipe(model.gmap, model.schema)
+        recipe = recipe or make_recipe(model.gmap, model.schema, model.template)
         model.provenance |= provenance or {}
         folder.data = dataset.listing.root.resolve()
         report(_summary(recipe, saved))

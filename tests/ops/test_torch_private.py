@@ -44,6 +44,6 @@ def test_without_its_check_the_cpu_uses_float32(monkeypatch):
 
 
 def test_no_other_file_uses_a_private_torch_name():
-    private = re.compile(r"\btorch(\.\w+)*(\.| import )_(?!_|foreach_lerp_)")
+    private = re.compile(r"\btorch(\.\w+)*(\.| import )_(?!_)")
     files = Path(gmapkit.__file__).parent.rglob("*.py")
     assert [file.name for file in files if private.search(file.read_text())] == ["torch_private.py"]

@@ -135,8 +135,9 @@ def privacy(args):
         own = misses[:count].mean(1).sort().values
         strangers = torch.cat([own[trained:], misses[count:].mean(1)]).mean()
         print(
-            f"{count} people, {len(linear.variances)} components: own {own[:trained].mean():.2f} mm, "
-            f"strangers {strangers:.2f} mm, ratio {strangers / own[:trained].mean():.2f}"
+            f"{count} people, {len(linear.variances)} components: "
+            f"own {own[:trained].mean():.2f} mm, strangers {strangers:.2f} mm, "
+            f"ratio {strangers / own[:trained].mean():.2f}"
         )
 
 
@@ -159,10 +160,11 @@ def bundled(args):
     genders = {e: np.array([each["gender"].value for each in estimates[e]]) for e in EXPRESSIONS}
     for e in EXPRESSIONS:
         seen = np.mean([each["expression"].value == e for each in estimates[e]])
+        right = np.mean(genders[e] == data.file["gender"])
         sure = np.mean([each["gender"].confidence for each in estimates[e]])
         ages = np.array([each["age"].value for each in estimates[e]])
         print(
-            f"{e}: seen as such {seen:.0%}; gender right {np.mean(genders[e] == data.file['gender']):.0%}"
+            f"{e}: seen as such {seen:.0%}; gender right {right:.0%}"
             f", at a mean confidence of {sure:.0%}; age off by "
             f"{np.nanmean(np.abs(ages - data.file['age'])):.1f} years"
         )

@@ -24,8 +24,8 @@ import numpy as np
 
 import gmapkit
 from gmapkit.data.dataset import open_dataset
-from gmapkit.evaluation.ridge import ridge_weights
 from gmapkit.mesh.alignment import rigid_fit
+from gmapkit.regression import fit_ridge
 
 ABLATIONS = {
     "locality": ("locality.LocalityPrior.denoise", lambda _, offsets, *noise: offsets),
@@ -56,7 +56,7 @@ def ridge_results(train, meshes, expressions):
         rows = [row for row in rows_with(train, expression) if train.subjects[row] in neutral]
         before = train.vertices[[neutral[train.subjects[row]] for row in rows]]
         offsets = (train.vertices[rows] - before).reshape(len(rows), -1)
-        weigh = ridge_weights(before.reshape(len(rows), -1), offsets)
+        weigh = fit_ridge(before.reshape(len(rows), -1), offsets).weights
         results = inputs + (weigh(inputs.reshape(len(inputs), -1)) @ offsets).reshape(inputs.shape)
         for (name, mesh), result in zip(meshes.items(), results, strict=True):
             yield expression, name, mesh.with_vertices(result)

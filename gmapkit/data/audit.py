@@ -79,7 +79,8 @@ def _correlated(one: Attribute, a: np.ndarray, other: Attribute, b: np.ndarray) 
     i, j = np.unravel_index(np.abs(correlations).argmax(), correlations.shape)
     if abs(correlations[i, j]) < MIN_CORRELATION:
         return ""
-    return f"{_title(one, int(i))} has a correlation of {correlations[i, j]:.2f} with {_title(other, int(j))}"
+    first, second = _title(one, int(i)), _title(other, int(j))
+    return f"{first} has a correlation of {correlations[i, j]:.2f} with {second}"
 
 
 def _no_better_than_shuffled(dataset: Dataset) -> Iterator[str]:

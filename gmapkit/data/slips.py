@@ -41,7 +41,7 @@ def _respellings(name: str, values: Sequence[str]) -> dict[str, str]:
     for synonyms in _SYNONYMS:
         present = [word for word in synonyms if word in values]
         if _GENDER.search(name) or synonyms[0] in present:
-            changes |= {word: present[0] for word in present[1:]}
+            changes |= dict.fromkeys(present[1:], next(iter(present), ""))
     initials = [value for value in values if len(value) == 1 and value.isalpha()]
     words = {initial: [v for v in values if v[1:] and v[0] == initial] for initial in initials}
     # Where letters are values of their own, as in a, b, c and "closed", some have no word.

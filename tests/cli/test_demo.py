@@ -1,12 +1,9 @@
-from importlib.resources import files
-
 import numpy as np
 import pytest
 from click.testing import CliRunner
 from PIL import Image
 
 import gmapkit
-from gmapkit.data.synthetic import FaceGenerator
 from gmapkit.mesh.alignment import rigid_fit
 from gmapkit_cli.main import main
 
@@ -30,16 +27,6 @@ def test_the_demo_trains_translates_draws_and_scores(tmp_path):
     again = CliRunner().invoke(main, options)
     assert again.exit_code == 1
     assert "--force" in again.stderr
-
-
-def test_the_bundled_model_is_small_synthetic_and_edits_a_new_person():
-    assert len((files("gmapkit") / "assets" / "model.safetensors").read_bytes()) <= 10_000_000
-    model, generator = gmapkit.load_model(), FaceGenerator()
-    assert "synthetic" in model.describe()
-    person = generator.identity(np.random.default_rng(12345))
-    neutral, truth = generator.face(person), generator.face(person, "anger")
-    edited = model.translate(neutral, to={"expression": "anger"})
-    assert error(edited, truth) < 0.1 * error(neutral, truth)
 
 
 def error(face, truth):

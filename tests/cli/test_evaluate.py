@@ -4,12 +4,11 @@ from click.testing import CliRunner
 from support import sheet_faces as toy
 from support.sheet_model import toy_model
 
-from gmapkit.models import model
 from gmapkit_cli.main import main
 
 
 def test_tables_and_json_hold_the_same_scores(tmp_path, monkeypatch):
-    monkeypatch.setattr(model, "load_model", lambda path: toy_model(0.5))
+    monkeypatch.setattr("gmapkit.models.model.load_model", lambda path: toy_model(0.5))
     command = ["evaluate", str(toy.write_people(tmp_path, toy.people(5))), "--device", "cpu"]
     scores = json.loads(CliRunner().invoke(main, [*command, "--json"]).stdout)["overall"]["methods"]
     model, unchanged = (scores[name]["vertex_mean_mm"] for name in ("model", "unchanged"))

@@ -4,6 +4,7 @@ import pytest
 from gmapkit.data.columns import encode_columns, infer_schema
 from gmapkit.data.schema import Categorical, Numeric, Schema
 from gmapkit.errors import InputError
+from gmapkit.models.translation.targets import parse_targets
 
 
 @pytest.mark.parametrize(
@@ -50,3 +51,22 @@ def test_what_the_schema_or_the_columns_lack_is_unknown():
     )
     rows = encode_columns({"age": ["", "30"], "mood": ["sad", "bored"]}, 2, schema)
     np.testing.assert_array_equal(rows, [[0, 1, np.nan, np.nan], [np.nan, np.nan, -0.5, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("name", "low", "high"),
+    [("age", 1, 30), ("au12", 0, 5), ("au_4_r", 0, 5), ("smile_intensity", 1, 3)],
+)
+def test_whole_numbers_that_are_named_as_amounts_are_numeric(name, low, high):
+    cells = [str(k) for k in range(low, high + 1)]
+    assert infer_schema({name: cells}) == Schema([Numeric(name, low, high)])
+
+
+@pytest.mark.parametrize("name", ["smile", "age_group", "stage", "expression"])
+def test_other_whole_numbers_can_be_asked_for_in_between(name):
+    schema = infer_schema({name: ["0", "1", "2", "3"]})
+    (target,) = parse_targets(schema, [f"{name}=1.25"])
+    for attributes in (target.attributes, {name: 1.25}):
+        np.testing.assert_allclose(schema.encode(attributes), [0, 0.75, 0.25, 0])
+    with pytest.raises(InputError, match="Choose from: 0, 1, 2, 3"):
+        schema.encode({name: 3.5})

@@ -9,9 +9,10 @@ from support import sheet_faces as toy
 from support.sheet_model import toy_model
 
 from gmapkit.data.dataset import open_dataset
+from gmapkit.data.schema import Categorical, Schema
 from gmapkit.errors import InputError
 from gmapkit.evaluation import figures, metrics
-from gmapkit.evaluation.ridge import ridge_weights
+from gmapkit.evaluation.cases import choose_cases
 from gmapkit.evaluation.run import OUTPUTS, evaluate
 from gmapkit.mesh.normals import vertex_normals
 from gmapkit.training.folder import RunFolder
@@ -81,16 +82,6 @@ def test_the_classifier_sees_real_edits_and_not_timid_ones(scores, train, test):
     assert age["model"]["target_error"] < 2 < 10 < timid["age"]["methods"]["model"]["target_error"]
 
 
-def test_ridge_matches_scikit_learn():
-    linear_model = pytest.importorskip("sklearn.linear_model")
-    rng = np.random.default_rng(0)
-    inputs, new = rng.normal(3, 1, (30, 50)) * 0.8 ** np.arange(50), rng.normal(size=(4, 50))
-    outputs = inputs @ rng.normal(size=(50, 5)) + rng.normal(size=(30, 5))
-    alphas = 10.0 ** np.arange(-6, 3.1, 0.5) * inputs.var(axis=0).sum()
-    expected = linear_model.RidgeCV(alphas).fit(inputs, outputs).predict(new)
-    np.testing.assert_allclose(ridge_weights(inputs, outputs)(new) @ outputs, expected, atol=1e-4)
-
-
 def test_training_subjects_are_never_scored(train):
     digests = open_dataset(train).digests[::4]  # one mesh of each subject
     scores = evaluate(toy_model(trained_on=digests[:57]), train).to_json()
@@ -156,3 +147,20 @@ def test_outputs_are_written_and_not_replaced(train, test, tmp_path, monkeypatch
             assert np.ptp(np.array(picture.convert("RGB")), axis=2).max() > 100
     with pytest.raises(InputError, match="--force"):
         evaluate(toy_model(), test, out=tmp_path)
+
+
+@pytest.mark.parametrize("name", ["neutral", "Rest", "none"])
+def test_edits_start_from_the_face_at_rest_whatever_it_is_called(name):
+    schema = Schema([Categorical("expression", ("smile", name))])
+    cases = choose_cases(schema, np.eye(2), np.zeros(2, int), np.arange(2))
+    assert [(case.row, case.truth) for case in cases] == [(1, 0)]
+
+
+def test_a_runs_folder_knows_its_training_subjects_and_a_copied_model_says_it_cannot(
+    train, tmp_path
+):
+    model, run = toy_model(), RunFolder(tmp_path)
+    model.path, model.provenance["trained on"] = run.model, "57 subjects"
+    assert "pass --train" in "".join(evaluate(model, train).to_json()["notes"])
+    run.write_digests(open_dataset(train).digests[::4][:57])
+    assert evaluate(model, train).to_json()["subjects"] == 3

@@ -8,6 +8,7 @@ from support.toy_faces import grid, toy_editor, toy_face
 import gmapkit
 from gmapkit.archive import load_archive, save_archive
 from gmapkit.errors import InputError
+from gmapkit.models.model_file import FORMAT_VERSION
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +31,7 @@ def test_a_saved_model_translates_as_before(model, saved, tmp_path):
     face, to = toy_face([1, 0, -1]), {"expression": "smile"}
     np.testing.assert_array_equal(loaded.translate(face, to), model.translate(face, to))
     assert loaded.describe() == model.describe()
-    assert loaded.training_digests.tolist() == [-7]
+    assert not len(loaded.training_digests)
     loaded.save(tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == saved.read_bytes()
 
@@ -55,7 +56,7 @@ def test_a_saved_model_translates_as_before(model, saved, tmp_path):
     ],
 )
 def test_inconsistent_files_are_refused(saved, tmp_path, spoil, message):
-    tensors, settings, version = load_archive(saved, "model", 1)
+    tensors, settings, version = load_archive(saved, "model", FORMAT_VERSION)
     spoil(tensors, settings)
     save_archive(tmp_path / "bad", "model", version, tensors, settings)
     with pytest.raises(InputError, match=message):

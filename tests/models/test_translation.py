@@ -31,7 +31,19 @@ def test_any_pose_and_unit_gives_the_same_face_in_its_own_frame(model, toy, per_
     mesh = toy.face.with_vertices((1.1 * toy.face.vertices + 700) @ linear)
     moved = movement(model, mesh, SMILE) @ np.linalg.inv(linear)
     assert np.abs(moved - 1.1 * toy.offsets[1]).max() < 1e-3
-    assert not movement(model, mesh, {"expression": "neutral"}).any()
+    with pytest.warns(
+        UserWarning, match="moves nothing, as the face is taken to be expression=neutral"
+    ):
+        assert not movement(model, mesh, {"expression": "neutral"}).any()
+
+
+def test_an_edit_that_moves_nothing_is_reported_at_the_callers_line(model, toy):
+    faces = toy.face.vertices + np.array([0, 1, 1])[:, None, None] * toy.offsets[1]
+    with pytest.warns(UserWarning, match="moves nothing on 2 of 3 faces") as seen:
+        model.translate(faces, SMILE)
+    with pytest.warns(UserWarning, match="within the mask") as masked:
+        model.translate(toy.face, {"expression": "mouth_stretch"}, strength=0.05, mask="brows")
+    assert seen[0].filename == masked[0].filename == __file__
 
 
 def test_an_implausible_size_is_normalized_with_a_warning(model, toy):

@@ -34,6 +34,8 @@ if __name__ == "__main__":
         shutil.copy(run / "model.safetensors", out / f"{recipe}-model.safetensors")
         shutil.copy(unfinished, out / f"{recipe}-checkpoint.safetensors")
         recorded[f"{recipe}-model"] = results(model, faces).astype(np.float32)
-        recorded[f"{recipe}-checkpoint"] = results(Checkpoint.load(unfinished).model(), faces).astype(np.float32)
+        recorded[f"{recipe}-checkpoint"] = results(
+            Checkpoint.load(unfinished).model(), faces
+        ).astype(np.float32)
     inputs = {"vertices": vertices, "labels": labels, "subjects": subjects, "faces": faces}
     np.savez_compressed(out / "recorded.npz", **inputs, **recorded)

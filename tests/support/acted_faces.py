@@ -85,4 +85,5 @@ def recipe_for(vertices, labels, subjects, schema=SCHEMA, device="cpu", **settin
         mean_mesh=Mesh(toy_face((0, 0, 0)), grid(13)[1]),
     )
     chosen, device = Settings(**{"width": 4, "batch_size": 8} | settings), torch.device(device)
-    return ResidualRecipe(Examples(dataset, toy_map(), chosen, device), chosen, World(device))
+    examples = Examples(dataset, toy_map(), chosen, device, dataset.mean_mesh)
+    return ResidualRecipe(examples, chosen, World(device))

@@ -8,7 +8,10 @@ import gmapkit
 
 TRAINING = {"steps": 4, "batch_size": 2, "width": 2, "precision": "float32", "device": "cpu"}
 EDITS = {
-    "told": ({"expression": "smile", "age": 60}, {"expression": "frown", "age": 30, "gender": "male"}),
+    "told": (
+        {"expression": "smile", "age": 60},
+        {"expression": "frown", "age": 30, "gender": "male"},
+    ),
     "estimated": ({"expression": "neutral", "age": 25, "gender": "female"}, None),
     "blend": ({"expression": {"smile": 0.5, "smirk": 0.3}}, None),
 }

@@ -8,6 +8,7 @@ from support.toy_faces import toy_map
 
 import gmapkit.maps.frame
 import gmapkit.training.paper.recipe
+import gmapkit.training.residual.recipe
 from gmapkit.training import monitor
 from gmapkit.training.run import train
 
@@ -15,7 +16,7 @@ from gmapkit.training.run import train
 def train_toy(data, out, **options):
     torch.set_num_threads(1)
     monitor.PICTURE_SIZE = 16
-    return train(data, out, recipe="paper", gmap=toy_map(), width=2, device="cpu", **options)
+    return train(data, out, gmap=toy_map(), width=2, device="cpu", **options)
 
 
 def train_as_rank(rank, data, out, **options):

@@ -1,10 +1,14 @@
+from types import SimpleNamespace
+
 import numpy as np
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
-from support.toy_faces import toy_map, write_toy_dataset
+from support.acted_faces import SCHEMA, population
+from support.toy_faces import grid, toy_map, write_toy_dataset
 
+from gmapkit import Mesh
 from gmapkit.data.augmentation import random_poses
 from gmapkit.data.dataset import open_dataset
 from gmapkit.mesh.alignment import rigid_fit
@@ -37,3 +41,14 @@ def test_augmentation_spans_the_papers_ranges():
     angles = Rotation.from_matrix(rotations).as_euler("xyz", degrees=True)
     np.testing.assert_allclose([angles.min(0), angles.max(0)], [[-10] * 3, [10] * 3], atol=0.1)
     np.testing.assert_allclose([scales.min(), scales.max()], [0.9, 1.1], atol=1e-3)
+
+
+def test_a_resumed_run_keeps_its_models_frame():
+    vertices, labels, subjects = population(3, 1)
+    mean = Mesh(vertices.mean(0), grid(13)[1])
+    dataset = SimpleNamespace(
+        vertices=vertices, labels=labels, subjects=subjects, schema=SCHEMA, mean_mesh=mean
+    )
+    stored = mean.with_vertices(mean.vertices[:, [1, 2, 0]] + 30)
+    examples = Examples(dataset, toy_map(), Settings(), torch.device("cpu"), stored)
+    np.testing.assert_allclose(examples.faces(np.arange(3)).mean(0), stored.vertices, atol=1e-3)

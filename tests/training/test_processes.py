@@ -13,6 +13,8 @@ import gmapkit
 from gmapkit.training.checkpoint import Checkpoint
 from gmapkit.training.folder import RunFolder
 
+each_recipe = pytest.mark.parametrize("recipe", ["residual", "paper"])
+
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
@@ -43,8 +45,9 @@ def finish(*processes):
         assert process.exitcode == 0
 
 
-def test_ten_kills_change_no_bit(data, tmp_path, start):
-    options = {"steps": 40, "batch_size": 2}
+@each_recipe
+def test_ten_kills_change_no_bit(data, tmp_path, start, recipe):
+    options = {"recipe": recipe, "steps": 40, "batch_size": 2}
     unbroken, killed = RunFolder(tmp_path / "unbroken"), RunFolder(tmp_path / "killed")
     finish(start(train_toy, data, unbroken.path, **options))
     rng = np.random.default_rng(0)
@@ -65,8 +68,16 @@ def test_ten_kills_change_no_bit(data, tmp_path, start):
     assert not list(killed.path.rglob(".partial-*"))
 
 
-def test_two_processes_agree_with_each_other_and_with_one(data, tmp_path, start):
-    options = {"steps": 5, "batch_size": 4, "precision": "float32"}
+@each_recipe
+def test_two_processes_agree_with_each_other_and_with_one(data, tmp_path, start, recipe):
+    # With nobody to validate on, the trained weights are kept whatever they are worth.
+    options = {
+        "recipe": recipe,
+        "validation_share": 0,
+        "steps": 5,
+        "batch_size": 4,
+        "precision": "float32",
+    }
     finish(
         *(start(train_as_rank, rank, data, tmp_path / "two", **options) for rank in range(2)),
         start(train_toy, data, tmp_path / "one", **options),
@@ -77,5 +88,6 @@ def test_two_processes_agree_with_each_other_and_with_one(data, tmp_path, start)
     )
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     torch.testing.assert_close(first, saved, rtol=0, atol=0)
+    assert recipe == "paper" or first["network.head.weight"].any()
     # One step moves a weight by about 1e-4.
-    assert torch.cat([(first[k] - alone[k]).abs().flatten() for k in first]).mean() < 1e-6
+    assert torch.cat([(first[k].float() - alone[k]).abs().flatten() for k in first]).mean() < 1e-6

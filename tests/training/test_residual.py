@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -18,7 +20,7 @@ STRANGERS = People.draw(6, seed=99)
 @pytest.fixture(autouse=True)
 def no_strength_regression(monkeypatch):
     """It takes most of a small fit's time, and has its own tests."""
-    monkeypatch.setattr(strength, "LEAST_SUBJECTS", 10**6)
+    monkeypatch.setattr(strength, "MIN_SUBJECTS", 10**6)
 
 
 def started(*data, **options):
@@ -116,6 +118,14 @@ def test_validation_prefers_the_linear_model_to_a_harmful_network(unpaired):
     assert recipe.validate()["score"] > before["score"]
 
 
+def test_a_network_that_helps_one_validation_person_is_not_trusted():
+    recipe = started(*population(8, 4), validation_share=0.1)
+    before = recipe.validate()["score"]
+    for sign in (1, -1):
+        torch.nn.init.constant_(recipe.editor.network.head.weight, 0.05 * sign)
+        assert recipe.validate()["score"] > before
+
+
 def test_partners_are_the_other_labelled_meshes_of_the_subject():
     vertices, labels, _ = population(7, 1)
     labels[6, SCHEMA.slices["expression"]] = np.nan
@@ -134,3 +144,14 @@ def test_it_is_the_default_and_its_model_file_translates(tmp_path, monkeypatch, 
     edited = model.translate(neutral, {"expression": "smile"})
     miss, change = (np.abs(each.vertices - smile.vertices).max() for each in (edited, neutral))
     assert miss < 0.1 * change
+
+
+def test_a_run_ends_with_the_held_out_errors_also_when_repeated(tmp_path, monkeypatch):
+    monkeypatch.setattr(monitor, "PICTURE_SIZE", 16)
+    data = write_toy_dataset(tmp_path / "data")
+    for _ in range(2):
+        messages = []
+        gmapkit.train(data, tmp_path / "run", gmap=toy_map(), steps=0, report=messages.append)
+        figures = dict(re.findall(r"(model|mean offset|ridge|no edit) ([\d.]+) and", messages[-1]))
+        assert len(figures) == 4
+        assert float(figures["model"]) <= float(figures["mean offset"]) < float(figures["no edit"])

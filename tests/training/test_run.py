@@ -61,8 +61,10 @@ def test_a_run_writes_its_model_record_curves_and_pictures(train, tmp_path, devi
     torch.testing.assert_close(saved.editor.state_dict(), model.to("cpu").editor.state_dict())
     assert saved.schema.attribute("expression").asymmetric == ("smirk",)
     dataset = open_dataset(RunFolder(run).recorded_data())
-    assert len(set(dataset.subjects[np.isin(dataset.digests, saved.training_digests)])) == 10
+    trained_on = np.isin(dataset.digests, RunFolder(run).recorded_digests())
+    assert len(set(dataset.subjects[trained_on])) == 10
     for shared in (saved.path, *RunFolder(run).checkpoints()):
+        assert dataset.digests[trained_on][:1].tobytes() not in shared.read_bytes()
         header = json.dumps(safe_open(shared, "pt").metadata())
         assert str(dataset.listing.root) not in header
         assert not any(f'"{name}\\"' in header for name in dataset.subject_names)

@@ -15,7 +15,7 @@ MIN_GAIN = 0.02
 
 
 def try_shut_lids(model: ShapeModel, target: Target, fit: Fit, skin: Samples) -> Fit:
-    """`fit`, or the fit that starts from it with shut eyes if that suits the dense `skin` better."""
+    """`fit`, or the one that starts from it with shut eyes if that suits `skin` better."""
     blink, weights = model.actions.index("eyeBlink"), fit.weights.copy()
     weights[blink] = SHUT_BLINK - model.resting[blink]
     shut = fit_shape(model, target, fit._replace(weights=weights), WIDTHS, PROBES)

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from gmapkit.data.schema import Categorical
 from gmapkit.models.editor import Belief
-from gmapkit.models.residual.inference import Evidence, Shown, detect_actions
+from gmapkit.models.residual.inference import Evidence, detect_actions, measure_amounts
 from gmapkit.models.residual.linear import LinearModel
 
 FAINT = 0.08
@@ -33,15 +33,17 @@ class Estimator(nn.Module):
         self.register_buffer("standard_errors", torch.ones(width))
 
     def forward(self, linear: LinearModel, evidence: Evidence) -> Belief:
-        terms, shown = linear.terms, self.detect(linear, evidence)
-        scores = linear.label_scores(resting_evidence(linear, evidence, shown))
-        chances = shown.probabilities * (shown.strengths / FAINT - 1).clamp(0, 1)
-        # Within the range of strengths that reading measures, an action is simply there.
-        tolerance = (TOLERANCE_SPREADS * linear.strength_spread).clamp_min(MIN_TOLERANCE)
-        present = _decided(chances) * (shown.strengths / (1 - tolerance)).clamp(0, 1)
-        if not self.calibrated:
-            present = shown.probabilities
-        measured = _decided(chances) * shown.strengths if self.calibrated else present
+        terms, probabilities = linear.terms, self.detect(linear, evidence)
+        scores = linear.label_scores(resting_evidence(linear, evidence, probabilities))
+        present = measured = chances = probabilities
+        if self.calibrated:
+            # An uncertain action is measured as if it were there, and then weighed.
+            strengths = measure_amounts(evidence, (probabilities / NEGLIGIBLE - 1).clamp(0, 1))
+            chances = probabilities * (strengths / FAINT - 1).clamp(0, 1)
+            # Within the range of strengths that reading measures, an action is simply there.
+            tolerance = (TOLERANCE_SPREADS * linear.strength_spread).clamp_min(MIN_TOLERANCE)
+            present = _decided(chances) * (strengths / (1 - tolerance)).clamp(0, 1)
+            measured = _decided(chances) * strengths
 
         labels, amounts = scores.clamp(-1, 1), scores.clamp(-1, 1)
         certainty = self.standard_errors.repeat(len(scores), 1)
@@ -63,14 +65,14 @@ class Estimator(nn.Module):
                 labels[:, place] = amounts[:, place] = likely / likely.sum(1, keepdim=True)
         return Belief(labels, amounts, certainty if self.calibrated else certainty * torch.nan)
 
-    def detect(self, linear: LinearModel, evidence: Evidence) -> Shown:
+    def detect(self, linear: LinearModel, evidence: Evidence) -> Tensor:
         sharpness = self.sharpness[linear.terms.action_entries] if self.calibrated else None
         return detect_actions(evidence, linear.terms.action_groups.values(), sharpness)
 
 
-def resting_evidence(linear: LinearModel, evidence: Evidence, shown: Shown) -> Evidence:
+def resting_evidence(linear: LinearModel, evidence: Evidence, probabilities: Tensor) -> Evidence:
     """With the actions taken out, so that a smile does not pass for a trait."""
-    actions = _decided(shown.probabilities)
+    actions = _decided(probabilities)
     return linear.at_rest(evidence, linear.read(evidence, actions), actions)
 
 

@@ -17,6 +17,8 @@ STRENGTH_SPREAD = 0.3
 MAX_ACTIONS_AT_ONCE = 3
 FURTHER_ACTION_ODDS = 0.1
 """Before looking, a face is as likely at rest as not, and each further action has these odds."""
+IMPOSSIBLE = 1e-3
+"""A step this improbable ends the search."""
 
 
 class Evidence(NamedTuple):
@@ -31,13 +33,6 @@ class Evidence(NamedTuple):
 
     def take(self, rows: Any) -> "Evidence":
         return self._replace(coordinates=self.coordinates[rows], precision=self.precision[rows])
-
-
-class Shown(NamedTuple):
-    probabilities: Tensor
-    """(B, A): that the face shows each action."""
-    strengths: Tensor
-    """(B, A): of each action, if it is shown."""
 
 
 def read_performance(evidence: Evidence, actions: Tensor, spread: Tensor) -> tuple[Tensor, Tensor]:
@@ -59,73 +54,78 @@ def read_performance(evidence: Evidence, actions: Tensor, spread: Tensor) -> tup
     return 1 + spread * latent[..., 0], latent[..., 1:]
 
 
-def detect_actions(evidence: Evidence, groups: Iterable[slice], sharpness: Tensor | None) -> Shown:
-    """Explain the faces as a sum of single effects (Wang, Sarkar, Carbonetto and Stephens, 2020).
+def detect_actions(evidence: Evidence, groups: Iterable[slice], sharpness: Tensor | None) -> Tensor:
+    """(B, A): the probability that each face shows each action.
 
-    Each group of actions has a few effects, and each effect is one action or none, weighed by its
-    probability. `sharpness` (A,) scales the log odds. Without it, a group has one effect, which
-    takes the likeliest choice.
+    A group's actions are found one after another. Each step is a choice of one more action or
+    none, weighed by its probability, given those found so far. `sharpness` (A,) scales the log
+    odds. Without it, a group has one step, which takes the likeliest choice.
     """
-    single, count = _SingleAction(evidence), len(evidence.offsets)
-    ranks = 1 if sharpness is None else MAX_ACTIONS_AT_ONCE
-    effects = [
-        (each, rank) for each in groups for rank in range(min(each.stop - each.start, ranks))
-    ]
-    shares = evidence.coordinates.new_zeros(len(effects), len(evidence.coordinates), count)
-    strengths = torch.zeros_like(shares)
-    explained = shares.new_zeros(len(effects), *evidence.coordinates.shape)
-    # A second pass decides each effect with the later ones taken out.
-    for index, (group, rank) in [*enumerate(effects)] * min(len(effects), 2):
-        shares[index], explained[index] = 0, 0
-        odds, latent = single.posterior(evidence.coordinates - explained.sum(0))
-        strengths[index] = single.strengths(latent)
-        if sharpness is not None:
-            # No action is performed backwards, or twice.
-            forwards = torch.special.log_ndtr(strengths[index] / single.strength_deviations)
-            odds = sharpness * (odds + forwards) + (1 - shares.sum(0)).clamp_min(0).log()
-        prior = math.log(FURTHER_ACTION_ODDS**rank / (group.stop - group.start))
-        odds = nn.functional.pad(odds[:, group] + prior, (1, 0))
-        likeliest = nn.functional.one_hot(odds.argmax(1), odds.shape[1])
-        shares[index, :, group] = (likeliest if sharpness is None else odds.softmax(1))[:, 1:]
-        explained[index] = single.displacement(shares[index], latent)
-    total = shares.sum(0)
-    return Shown(total.clamp_max(1), (shares * strengths).sum(0) / total.clamp_min(1e-30))
+    groups = [group for group in groups if group.stop > group.start]
+    nothing = evidence.coordinates.new_zeros(len(evidence.coordinates), len(evidence.offsets))
+    found: list[list[Tensor]] = [[] for _ in groups]
+    # With several groups, a second pass decides each given the later ones.
+    for group, steps in [*zip(groups, found, strict=True)] * min(len(groups), 2):
+        steps.clear()
+        size, going_on = group.stop - group.start, 1 + nothing[:, :1]
+        for rank in range(1 if sharpness is None else min(size, MAX_ACTIONS_AT_ONCE)):
+            known = [step for each in found for step in each]
+            odds, forwards = _log_odds(evidence, group, known)
+            if sharpness is not None:
+                # No action is performed backwards, or twice.
+                unused = (1 - sum(steps, nothing)[:, group]).clamp_min(0)
+                odds = sharpness[group] * (odds + forwards) + unused.log()
+            odds = nn.functional.pad(odds + math.log(FURTHER_ACTION_ODDS**rank / size), (1, 0))
+            likeliest = nn.functional.one_hot(odds.argmax(1), 1 + size)
+            shares = going_on * (likeliest if sharpness is None else odds.softmax(1))[:, 1:]
+            going_on = shares.sum(1, keepdim=True)
+            if going_on.max() < IMPOSSIBLE:
+                break
+            steps.append(nn.functional.pad(shares, (group.start, nothing.shape[1] - group.stop)))
+    return sum((step for each in found for step in each), nothing).clamp_max(1)
 
 
-class _SingleAction:
-    """The posterior under each hypothesis that a face shows one action alone.
+def _log_odds(evidence: Evidence, group: slice, known: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """For each action of the group, (B, size): its log odds beside the `known` shares (B, A).
 
-    Its latent variables (B, A, 1 + V) are the standardized strength, and the manner.
+    Also the log probability that its strength is positive. Strengths and manners, also those of
+    the known actions, are integrated out.
     """
+    coordinates, precision, offsets, variations = evidence
+    all_loadings = torch.cat([STRENGTH_SPREAD * offsets[:, None], variations], 1)
+    loadings, scale = all_loadings[group], precision.sqrt()
+    residual = (coordinates - sum(known, torch.zeros_like(offsets[:, 0])) @ offsets) * scale
+    design = loadings * scale[:, None, None]
+    gram, pulls = design @ design.mT, (design @ residual[:, None, :, None])[..., 0]
+    if known:
+        others = torch.cat([torch.tensordot(shares, all_loadings, 1) for shares in known], 1)
+        others = others * scale[:, None]
+        factor = torch.linalg.cholesky_ex(_plus_identity(others @ others.mT)).L
+        others = torch.linalg.solve_triangular(factor, others, upper=False)
+        overlap = (design.flatten(1, 2) @ others.mT).unflatten(1, loadings.shape[:2])
+        gram = gram - overlap @ overlap.mT
+        pulls = pulls - (overlap @ (others @ residual[..., None])[:, None])[..., 0]
 
-    def __init__(self, evidence: Evidence) -> None:
-        _, self._precision, self._offsets, variations = evidence
-        offsets = self._offsets
-        loadings = torch.cat([STRENGTH_SPREAD * offsets[:, None], variations], 1)
-        self._loadings = loadings.flatten(0, 1)
-        gram = (loadings * self._precision[:, None, None]) @ loadings.mT
-        factor = torch.linalg.cholesky_ex(_plus_identity(gram)).L
-        self._covariance = torch.cholesky_inverse(factor)
-        self._offset_pulls = gram[..., 0] / STRENGTH_SPREAD
-        self._costs = self._precision @ offsets.square().T / 2
-        self._costs += factor.diagonal(dim1=-2, dim2=-1).log().sum(-1)
-        self._along_offset = loadings @ offsets[..., None]
-        self._along_offset /= offsets.square().sum(1)[:, None, None] + 1e-9
-        variances = self._along_offset.mT @ self._covariance @ self._along_offset
-        self.strength_deviations = variances[..., 0, 0].clamp_min(1e-12).sqrt()
+    # The first loading is the offset itself, scaled.
+    at_usual_strength = (pulls[..., 0] - gram[..., 0, 0] / STRENGTH_SPREAD / 2) / STRENGTH_SPREAD
+    pulls = pulls - gram[..., 0] / STRENGTH_SPREAD
+    along = _along_offsets(loadings, offsets[group]).expand_as(pulls)
+    factor = torch.linalg.cholesky_ex(_plus_identity(gram)).L
+    whitened = torch.linalg.solve_triangular(factor, torch.stack([pulls, along], 3), upper=False)
+    pulls, along = whitened.unbind(3)
+    odds = at_usual_strength + pulls.square().sum(2) / 2 - factor.diagonal(0, 2, 3).log().sum(2)
+    forwards = (1 + (pulls * along).sum(2)) / along.norm(dim=2).clamp_min(1e-6)
+    return odds, torch.special.log_ndtr(forwards)
 
-    def posterior(self, coordinates: Tensor) -> tuple[Tensor, Tensor]:
-        """The log odds (B, A) against a face at rest, and the expected latent variables."""
-        weighted = coordinates * self._precision
-        pulls = (weighted @ self._loadings.T).view_as(self._offset_pulls) - self._offset_pulls
-        latent = (self._covariance * pulls[..., None, :]).sum(-1)
-        return weighted @ self._offsets.T + (pulls * latent).sum(-1) / 2 - self._costs, latent
 
-    def strengths(self, latent: Tensor) -> Tensor:
-        return 1 + (latent * self._along_offset[..., 0]).sum(-1)
+def measure_amounts(evidence: Evidence, actions: Tensor) -> Tensor:
+    """(B, A): how far along its offset each of `actions` goes, where 1 is as usual."""
+    strengths, manner = read_performance(evidence, actions, torch.tensor(STRENGTH_SPREAD))
+    return strengths + (manner * _along_offsets(evidence.variations, evidence.offsets)).sum(2)
 
-    def displacement(self, shares: Tensor, latent: Tensor) -> Tensor:
-        return shares @ self._offsets + (shares[..., None] * latent).flatten(1) @ self._loadings
+
+def _along_offsets(loadings: Tensor, offsets: Tensor) -> Tensor:
+    return (loadings @ offsets[..., None])[..., 0] / (offsets.square().sum(1, keepdim=True) + 1e-9)
 
 
 def _plus_identity(matrices: Tensor) -> Tensor:

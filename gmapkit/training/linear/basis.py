@@ -12,7 +12,8 @@ from gmapkit.regression import principal_components
 STORED_NUMBERS = 5_400_000
 """The basis takes one byte a number, and most of a model file."""
 COMPONENT_LIMITS = (160, 256)
-PEOPLE_PER_COMPONENT = 2
+PEOPLE_PER_COMPONENT, UNHELD_PEOPLE = 2, 4
+"""The basis has one component for every so many people beyond the first few."""
 MAX_STRANGER_RATIO = 1.65
 """The basis may miss strangers by this many times what it misses its own people by."""
 FOLDS = 10
@@ -67,7 +68,11 @@ def _private_count(
     Also what they miss of a stranger. `beyond` is what even all the coordinates miss.
     """
     people = np.unique(subjects, return_inverse=True)[1]
-    limit = min(limit, (people.max() + 1) // PEOPLE_PER_COMPONENT, coordinates.shape[1])
+    limit = min(
+        limit,
+        max(people.max() + 1 - UNHELD_PEOPLE, 0) // PEOPLE_PER_COMPONENT,
+        coordinates.shape[1],
+    )
     if people.max() == 0:
         return 0, beyond + np.square(coordinates).sum(1).mean()
     own, strangers = np.zeros((2, limit + 1))

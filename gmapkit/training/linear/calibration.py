@@ -28,7 +28,7 @@ def calibrate(model: LinearModel, folds: Sequence[tuple[LinearModel, Tensor, Ten
     def brier_score(sharpness: float) -> float:
         factors = torch.full((terms.action_count,), sharpness)
         found = [detect_actions(each, terms.action_groups.values(), factors) for each in evidence]
-        misses = torch.cat([each.probabilities for each in found]) - terms.actions(labels)
+        misses = torch.cat(found) - terms.actions(labels)
         return round(float(misses.square().nansum()), 2)
 
     estimator.sharpness[terms.action_entries] = min(ACTION_SHARPNESS, key=brier_score)

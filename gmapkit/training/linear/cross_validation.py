@@ -51,7 +51,9 @@ EDIT_TRIALS = [
 # the variety, the other parts would be credited for mimicking it.
 LIKELIHOOD_TRIALS = [
     Trial("performance", 1.0, 0.9),
-    *(Trial(part, 1.0, 0.995, 0.1) for part in ("locality", "transfer", "strength")),
+    Trial("locality", 1.0, 0.9),
+    Trial("transfer", 1.0, 0.995, 0.1),
+    Trial("strength", 1.0, 0.995, 0.1),
 ]
 
 

@@ -115,7 +115,7 @@ class Decomposition:
         )
 
     def regress_on_identity(self, strengths: np.ndarray) -> np.ndarray:
-        """More `adaptations`: where there are pairs, ridge regressions of what `strengths` leave."""
+        """More `adaptations`, from pairs: ridge regressions of what `strengths` leave."""
         # The identity comes from the subject's other meshes. With a share of the mesh itself in
         # it, the regression would learn to copy that share, magnified, and still cross-validate.
         identities = self._mean_of_others(self._readings)

@@ -9,7 +9,7 @@ from support.toy_faces import grid, toy_face
 from gmapkit.data.schema import Categorical, Schema
 from gmapkit.mesh.deformation_transfer import DeformationTransfer
 from gmapkit.models.residual.linear import RIGID
-from gmapkit.training.linear.basis import principal_basis
+from gmapkit.training.linear.basis import fit_basis
 from gmapkit.training.linear.selection import choose_meshes, choose_terms
 from gmapkit.training.linear.strength import fit_strength
 from gmapkit.training.linear.transfer import ProjectedTransfer
@@ -22,7 +22,7 @@ def rng():
 
 def test_the_basis_is_orthonormal_and_holds_the_faces_and_their_rigid_motions(rng):
     faces = torch.tensor(population(60, 1)[0])
-    mean, basis = principal_basis(faces.clone(), rng)
+    mean, basis, _ = fit_basis(faces.clone(), np.arange(60), np.zeros((0, 60)))
     torch.testing.assert_close(basis @ basis.T, torch.eye(len(basis)), atol=1e-5, rtol=0)
     centred = (faces - mean).flatten(1)
     torch.testing.assert_close(centred @ basis.T @ basis, centred, atol=1e-3, rtol=0)
@@ -67,7 +67,7 @@ def test_a_subset_is_not_filled_by_one_subjects_long_recording(rng):
 @pytest.mark.parametrize("per_subject", [1, 3])
 def test_expressions_are_actions_and_gender_is_a_trait(per_subject):
     vertices, labels, subjects = population(12, per_subject)
-    terms = choose_terms(SCHEMA, labels, subjects, vertices.reshape(len(labels), -1))
+    terms = choose_terms(SCHEMA, labels, subjects, labels, vertices.reshape(len(labels), -1))
     assert terms.rest == {"expression": "neutral"}
     assert (terms.action_count, terms.trait_count) == (3, 2)
 
@@ -75,5 +75,5 @@ def test_expressions_are_actions_and_gender_is_a_trait(per_subject):
 def test_an_unnamed_resting_value_is_the_central_one():
     vertices, labels, subjects = population(12, 4)
     schema = Schema((Categorical("pose", ("a", "b", "c", "d")),))
-    terms = choose_terms(schema, labels[:, 1:5], subjects, vertices.reshape(48, -1))
+    terms = choose_terms(schema, labels[:, 1:5], subjects, labels[:, 1:5], vertices.reshape(48, -1))
     assert terms.rest == {"pose": "b"}

@@ -37,7 +37,7 @@ def mend_columns(
 
 def _respellings(name: str, values: Sequence[str]) -> dict[str, str]:
     """Words for one gender become the fullest of them, and an initial becomes its one word."""
-    changes = {}
+    changes: dict[str, str] = {}
     for synonyms in _SYNONYMS:
         present = [word for word in synonyms if word in values]
         if _GENDER.search(name) or synonyms[0] in present:

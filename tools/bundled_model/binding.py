@@ -19,7 +19,7 @@ class Binding:
     """The template, registered to a source mesh in millimetres.
 
     `parting` is an offset of the source that opens its mouth meanwhile, so that neither lip is
-    tied to the other. `skin` marks the triangles to read from. Results on the template are in the
+    tied to the other. `skin` lists the triangles to read from. Results on the template are in the
     pose of `frame`, (V, 3), or else in the source's own.
     """
 

@@ -34,7 +34,7 @@ class Gnm:
             self._layers = [(file[f"W{i}"], file[f"b{i}"]) for i in range(5)]
             components = file["basis_q"] * file["basis_scale"]
             self.mesh = Mesh(file["template"], file["faces"])
-            on_skin = np.isin(self.mesh.faces, file["group_skin"]).all(1)
+            on_skin = np.flatnonzero(np.isin(self.mesh.faces, file["group_skin"]).all(1))
         rng = np.random.default_rng(0)
         open_mouth = np.mean([self.draw("stretch_face", rng) for _ in range(50)], axis=0)
         parting = LIP_PARTING * np.tensordot(open_mouth, components, 1)

@@ -4,14 +4,11 @@ import os
 import re
 from pathlib import Path
 
+from gmapkit.data import synthetic
 from gmapkit.data.listing import Listing, Problem, clean_label
 from gmapkit.errors import InputError
 
-EXPRESSIONS = (
-    "neutral", "smile", "mouth_stretch", "anger", "jaw_left", "jaw_right", "jaw_forward",
-    "mouth_left", "mouth_right", "dimpler", "chin_raiser", "lip_puckerer", "lip_funneler",
-    "sadness", "lip_roll", "grin", "cheek_blowing", "eye_closed", "brow_raiser", "brow_lower",
-)  # fmt: skip
+EXPRESSIONS = tuple(synthetic.EXPRESSIONS)  # the sample data has FaceScape's, in its order
 _GENDERS = {"m": "male", "f": "female"}
 _MESH_NAME = re.compile(r"([0-9]{1,2})_\w+\.obj", re.IGNORECASE)
 _INFO_NAME = re.compile(r"info_list\w*\.txt", re.IGNORECASE)

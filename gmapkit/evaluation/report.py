@@ -3,9 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from io import StringIO
 from typing import Any
 
 import numpy as np
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
 
 FORMAT_VERSION = 1
 METHODS = {
@@ -17,14 +21,14 @@ METHODS = {
     "real": "real faces",
 }
 _COLUMNS = {
-    "vertex_mean_mm": ("vertex mm", "mean", ".3f"),
-    "vertex_rms_mm": ("", "RMS", ".3f"),
-    "normal_mean_deg": ("normal deg", "mean", ".2f"),
-    "normal_rms_deg": ("", "RMS", ".2f"),
-    "identity_drift_mm": ("identity", "drift mm", ".3f"),
-    "cycle_mm": ("cycle", "mm", ".3f"),
-    "target_seen": ("target", "seen", ".1%"),
-    "target_error": ("target", "error", ".1f"),
+    "vertex_mean_mm": ("vertex mm\nmean", ".3f"),
+    "vertex_rms_mm": ("\nRMS", ".3f"),
+    "normal_mean_deg": ("normal deg\nmean", ".2f"),
+    "normal_rms_deg": ("\nRMS", ".2f"),
+    "identity_drift_mm": ("identity\ndrift mm", ".3f"),
+    "cycle_mm": ("cycle\nmm", ".3f"),
+    "target_seen": ("target\nseen", ".1%"),
+    "target_error": ("target\nerror", ".1f"),
 }
 
 Key = tuple[str, str, str]
@@ -125,30 +129,28 @@ class Report:
 
 def _method_table(methods: Summary) -> str:
     metrics = [metric for metric in _COLUMNS if any(metric in row for row in methods.values())]
-    rows = [["", *(_COLUMNS[metric][line] for metric in metrics)] for line in (0, 1)]
-    rows += [
-        [METHODS[method], *(_number(scores, metric) for metric in metrics)]
-        for method, scores in methods.items()
-    ]
-    return _aligned(rows)
+    rows = [[METHODS[name], *(_number(row, m) for m in metrics)] for name, row in methods.items()]
+    return _table(["", *(_COLUMNS[metric][0] for metric in metrics)], rows)
 
 
 def _label_table(labels: dict[str, Any]) -> str:
     methods = [m for m in next(iter(labels.values()))["methods"] if m != "real"]
-    rows = [["mean vertex mm", *methods]]
-    rows += [
+    rows = [
         [label, *(_number(section["methods"].get(m, {}), "vertex_mean_mm") for m in methods)]
         for label, section in labels.items()
     ]
-    return _aligned(rows)
+    return _table(["mean vertex mm", *methods], rows)
 
 
 def _number(scores: dict[str, float], metric: str) -> str:
-    return format(scores[metric], _COLUMNS[metric][2]) if metric in scores else "-"
+    return format(scores[metric], _COLUMNS[metric][1]) if metric in scores else "-"
 
 
-def _aligned(rows: list[list[str]]) -> str:
-    first, *widths = (max(map(len, column)) + 2 for column in zip(*rows, strict=True))
-    return "\n".join(
-        "  " + row[0].ljust(first - 2) + "".join(map(str.rjust, row[1:], widths)) for row in rows
+def _table(headers: list[str], rows: list[list[str]]) -> str:
+    table = Table(headers[0], *(Column(each, justify="right") for each in headers[1:]), box=None)
+    for row in rows:
+        table.add_row(*map(Text, row))  # the user's labels are text, and no markup
+    Console(file=(text := StringIO()), width=1000, color_system=None, force_jupyter=False).print(
+        table
     )
+    return text.getvalue().rstrip()

@@ -1,20 +1,17 @@
 """What every trained network offers to translation and evaluation."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from gmapkit.archive import check_alike
+from gmapkit.data.schema import Schema
 from gmapkit.errors import InputError
-
-if TYPE_CHECKING:
-    from gmapkit.data.schema import Schema
-    from gmapkit.maps.geometric_map import GeometricMap
+from gmapkit.maps.geometric_map import GeometricMap
 
 MAX_WIDTH = 256
 _WIDTHS = range(1, MAX_WIDTH + 1)
@@ -74,6 +71,12 @@ class Editor(nn.Module, ABC):
         """`estimate`, with how sure it is."""
         labels = self.estimate(x)
         return Belief(labels, labels, labels * float("nan"))
+
+    def complete(self, x: Tensor, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """Labels without NaN: an unknown source is estimated, and an unknown target keeps it."""
+        if source.isnan().any():
+            source = torch.where(source.isnan(), self.estimate(x), source)
+        return source, torch.where(target.isnan(), source, target)
 
     def settle(self, face: Tensor) -> Tensor:
         """One (N, 3) face that registration found, with its points corrected where possible."""

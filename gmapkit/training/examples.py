@@ -1,19 +1,17 @@
 """A dataset as recipes see it: the mapped vertices in the face frame, split by subject."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
-if TYPE_CHECKING:
-    from gmapkit.data.dataset import Dataset
-    from gmapkit.maps.geometric_map import GeometricMap
-    from gmapkit.mesh.mesh import Mesh
-    from gmapkit.training.settings import Settings
+from gmapkit.data.dataset import Dataset
+from gmapkit.maps.frame import face_frame
+from gmapkit.maps.geometric_map import GeometricMap
+from gmapkit.mesh.alignment import rigid_fit
+from gmapkit.mesh.mesh import Mesh
+from gmapkit.training.settings import Settings
 
 MAX_VALIDATION_MESHES = 1024
 SHARE_OF_GPU_MEMORY = 0.25
@@ -39,9 +37,6 @@ class Examples:
         device: torch.device,
         template: Mesh | None = None,
     ) -> None:
-        from gmapkit.maps.frame import face_frame
-        from gmapkit.mesh.alignment import rigid_fit
-
         mean = dataset.mean_mesh.vertices
         # A resumed model keeps the frame in which it was started.
         frame = rigid_fit(mean, template.vertices) if template else face_frame(mean, gmap)
@@ -66,7 +61,9 @@ class Examples:
 
         self._resident: Tensor | None = None
         if device.type == "cuda":
-            self._keep_on_gpu()
+            free, _ = torch.cuda.mem_get_info(device)
+            if 12 * len(self.labels) * len(self._vertex_ids) <= SHARE_OF_GPU_MEMORY * free:
+                self._resident = self.gather(np.arange(len(self.labels)))
 
     def faces(self, rows: np.ndarray) -> Tensor:
         """Those rows' faces: (B, N, 3) float32 in millimetres, on the device."""
@@ -91,14 +88,12 @@ class Examples:
             return tensor
         return tensor.contiguous().pin_memory().to(self.device, non_blocking=True)
 
-    def _keep_on_gpu(self) -> None:
-        shape = (len(self.labels), len(self._vertex_ids), 3)
-        free, _ = torch.cuda.mem_get_info(self.device)
-        if 4 * np.prod(shape) <= SHARE_OF_GPU_MEMORY * free:
-            resident = torch.empty(shape, device=self.device)
-            for rows, faces in self.chunks(np.arange(len(resident))):
-                resident[rows[0] : rows[-1] + 1] = faces
-            self._resident = resident
+    def gather(self, rows: np.ndarray) -> Tensor:
+        """`faces` for many sorted rows, with no second copy of them in memory."""
+        faces = torch.empty(len(rows), len(self._vertex_ids), 3, device=self.device)
+        for part, values in self.chunks(rows):
+            faces[np.searchsorted(rows, part[0]) :][: len(part)] = values
+        return faces
 
 
 def hold_out(subjects: np.ndarray, labels: np.ndarray, share: float, seed: int) -> np.ndarray:

@@ -43,9 +43,7 @@ class Monitor:
         changes = _sample_changes(schema)
         pictures = []
         for row, face in examples.chunks(np.unique(rows[[0, -1]]), 1):
-            source = examples.labels[row]
-            if source.isnan().any():
-                source = torch.where(source.isnan(), editor.estimate(face), source)
+            source, _ = editor.complete(face, examples.labels[row], examples.labels[row])
             targets = np.concatenate(
                 [schema.encode(each, source.cpu().numpy()) for each in changes]
             )

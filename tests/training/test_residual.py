@@ -11,8 +11,8 @@ from gmapkit.models.editor import restore_editor
 from gmapkit.progress import silent
 from gmapkit.training import monitor
 from gmapkit.training.linear import strength
+from gmapkit.training.pairs import Partners
 from gmapkit.training.recipe import Step
-from gmapkit.training.residual.pairs import Partners
 
 STRANGERS = People.draw(6, seed=99)
 
@@ -130,7 +130,7 @@ def test_partners_are_the_other_labelled_meshes_of_the_subject():
     vertices, labels, _ = population(7, 1)
     labels[6, SCHEMA.slices["expression"]] = np.nan
     recipe = started(vertices, labels, np.array([0, 1, 0, 2, 1, 0, 2]), validation_share=0)
-    partners = Partners(recipe.examples, np.arange(7), recipe.editor.linear.terms)
+    partners = Partners(recipe.examples, np.arange(7), recipe.editor.linear.terms.action_entries)
     drawn = np.array([partners.draw(np.arange(7), np.random.default_rng(i)) for i in range(20)])
     assert [set(column) for column in drawn.T] == [{2, 5}, {4}, {0, 5}, {3}, {1}, {0, 2}, {6}]
 

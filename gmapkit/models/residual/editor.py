@@ -93,12 +93,6 @@ class ResidualEditor(Editor):
         difference = self.linear.without_rigid(x - self.linear.mean)
         return self.network_map.rasterize(difference / INPUT_UNIT_MM)
 
-    def complete(self, x: Tensor, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        """Labels without NaN: an unknown source is estimated, and an unknown target keeps it."""
-        if source.isnan().any():
-            source = torch.where(source.isnan(), self.estimate(x), source)
-        return source, torch.where(target.isnan(), source, target)
-
     def correction(
         self, network: nn.Module, x: Tensor, reading: Reading, source: Tensor, target: Tensor
     ) -> Tensor:

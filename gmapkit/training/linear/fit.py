@@ -71,7 +71,7 @@ class Fit:
         affordable = int(np.clip(BASIS_NUMBERS // (3 * len(examples.gmap.uv)), *BASIS_MESH_LIMITS))
         some = choose_meshes(all_labels[rows], subjects, affordable, np.random.default_rng(seed))
         regression = label_regression(linear_terms[some], subjects[some])[: terms.action_count]
-        basis = fit_basis(_gather(examples, rows[some]), examples.people[rows[some]], regression)
+        basis = fit_basis(examples.gather(rows[some]), examples.people[rows[some]], regression)
         projected = [(x - basis.mean).flatten(1) @ basis.axes.T for _, x in examples.chunks(rows)]
         self._coordinates = torch.cat(projected).cpu().double().numpy()
 
@@ -221,14 +221,6 @@ def _outside_basis(
         total.addmm_(weights[:, start : start + len(part)], (faces - basis.mean).flatten(1))
         start += len(part)
     return (total - total @ basis.axes.T @ basis.axes).cpu()
-
-
-def _gather(examples: Examples, rows: np.ndarray) -> Tensor:
-    faces = torch.empty(len(rows), len(examples.gmap.uv), 3, device=examples.device)
-    for part, values in examples.chunks(rows):
-        start = np.searchsorted(rows, part[0])
-        faces[start : start + len(part)] = values
-    return faces
 
 
 def _tensor(values: np.ndarray) -> Tensor:

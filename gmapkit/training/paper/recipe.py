@@ -18,6 +18,7 @@ from gmapkit.models.precision import compute_dtype
 from gmapkit.progress import Progress
 from gmapkit.training.examples import Examples
 from gmapkit.training.losses import symmetry_loss
+from gmapkit.training.pairs import Partners
 from gmapkit.training.paper.update import CRITIC_OUTPUTS, LEARNING_RATE, Batch, PaperUpdate
 from gmapkit.training.recipe import Recipe, Step
 from gmapkit.training.settings import Settings
@@ -118,7 +119,7 @@ class PaperRecipe(Recipe):
         examples, edit = self.examples, self.editor.edit
         rng = np.random.default_rng(0)
         rows = rng.permutation(examples.validation)[:VALIDATION_FACES]
-        partners = np.array([self._partner(row, rng) for row in rows])
+        partners = Partners(examples, examples.validation).draw(rows, rng)
         paired = partners != rows
         targets = np.where(paired, partners, np.roll(rows, 1))
         faces, source = examples.faces(rows), examples.labels[rows]
@@ -131,12 +132,6 @@ class PaperRecipe(Recipe):
             figures["paired_mm"] = _distances(edited, examples.faces(targets))[paired].mean()
         figures["score"] = figures.get("paired_mm", figures["cycle_mm"])
         return {name: float(value) for name, value in figures.items()}
-
-    def _partner(self, row: int, rng: np.random.Generator) -> int:
-        """Another held-out mesh of the same subject, or the row itself."""
-        rows, subjects = self.examples.validation, self.examples.subjects
-        others = rows[(subjects[rows] == subjects[row]) & (rows != row)]
-        return rng.choice(others) if len(others) else row
 
     def _require_symmetric_map(self, mean: np.ndarray) -> None:
         gmap = self.examples.gmap

@@ -17,8 +17,8 @@ from gmapkit.models.residual.network import Critic
 from gmapkit.progress import Progress
 from gmapkit.training.examples import Examples
 from gmapkit.training.linear.cross_validation import fit_linear_model
+from gmapkit.training.pairs import Partners
 from gmapkit.training.recipe import HELD_OUT, Recipe, Step
-from gmapkit.training.residual.pairs import Partners
 from gmapkit.training.residual.validation import validate
 from gmapkit.training.settings import Settings
 from gmapkit.training.world import World
@@ -82,7 +82,9 @@ class ResidualRecipe(Recipe):
         """The editor's network becomes the running average of the generator that is trained."""
         assert isinstance(editor, ResidualEditor)
         self.editor = editor.requires_grad_(False)
-        self.partners = Partners(self.examples, self.examples.training, editor.linear.terms)
+        self.partners = Partners(
+            self.examples, self.examples.training, editor.linear.terms.action_entries
+        )
         self.generator = copy.deepcopy(editor.network).requires_grad_(True)
         self.critic = Critic(editor.settings["width"], editor.schema.width).to(self.world.device)
         dtype = compute_dtype(self.settings.precision, self.world.device)

@@ -10,7 +10,7 @@ from torch import Tensor
 from gmapkit.models.residual.editor import ResidualEditor
 from gmapkit.training.examples import Examples
 from gmapkit.training.losses_by_subject import Losses, margin
-from gmapkit.training.residual.pairs import Partners
+from gmapkit.training.pairs import Partners
 
 PAIRS = 256
 UNPAIRED_TARGETS = 128
@@ -32,7 +32,7 @@ def validate(editor: ResidualEditor, examples: Examples) -> dict[str, float]:
     """
     rng = np.random.default_rng(0)
     measures: dict[str, tuple[Measure, np.ndarray]] = {}
-    partners = Partners(examples, examples.validation, editor.linear.terms)
+    partners = Partners(examples, examples.validation, editor.linear.terms.action_entries)
     if len(partners.paired_rows):
         rows = np.resize(rng.permutation(partners.paired_rows), PAIRS)
         cases = np.unique(np.stack([rows, partners.draw(rows, rng)], 1), axis=0)

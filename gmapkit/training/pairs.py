@@ -1,19 +1,21 @@
 """Finding other meshes of the same person."""
 
 import numpy as np
+from torch import Tensor
 
-from gmapkit.models.residual.linear_terms import Terms
 from gmapkit.training.examples import Examples
 
 
 class Partners:
     """Draws, for a mesh, another of its subject's among `rows`.
 
-    A mesh with an unknown action has no partner and is nobody's.
+    A mesh that lacks one of the label entries `needed` has no partner and is nobody's.
     """
 
-    def __init__(self, examples: Examples, rows: np.ndarray, terms: Terms) -> None:
-        known = ~terms.actions(examples.labels).isnan().any(1).cpu().numpy()
+    def __init__(
+        self, examples: Examples, rows: np.ndarray, needed: Tensor | slice = slice(0)
+    ) -> None:
+        known = ~examples.labels[:, needed].isnan().any(1).cpu().numpy()
         rows = rows[known[rows]]
         self._rows = rows[np.argsort(examples.subjects[rows], kind="stable")]
         subjects = examples.subjects[self._rows]

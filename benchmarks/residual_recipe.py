@@ -18,7 +18,6 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 
@@ -26,12 +25,9 @@ import gmapkit
 from gmapkit.data.dataset import open_dataset
 from gmapkit.mesh.alignment import rigid_fit
 from gmapkit.regression import fit_ridge
+from gmapkit.training.linear import cross_validation
 
-ABLATIONS = {
-    "locality": ("locality.LocalityPrior.denoise", lambda _, offsets, *noise: offsets),
-    "transfer": ("transfer.ProjectedTransfer.adaptation", lambda _, o: np.zeros((len(o),) * 2)),
-    "strength": ("strength.WEIGHT_DECAYS", ()),
-}
+ABLATIONS = ("locality", "transfer", "strength")
 
 
 def rows_with(dataset, expression):
@@ -73,8 +69,8 @@ def main():
     parser.add_argument("--without", choices=ABLATIONS)
     args = parser.parse_args()
     if args.without:
-        name, replacement = ABLATIONS[args.without]
-        patch(f"gmapkit.training.linear.{name}", replacement).start()
+        for trials in (cross_validation.EDIT_TRIALS, cross_validation.LIKELIHOOD_TRIALS):
+            trials[:] = [trial for trial in trials if trial.part != args.without]
 
     wall, cpu = time.monotonic(), time.process_time()
     options = {"minutes": args.minutes, "device": args.device, "force": True, "report": print}

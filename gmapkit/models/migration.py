@@ -20,6 +20,7 @@ def migrate_model(
     added = {
         "editor/linear.variations": torch.zeros(actions, 0, size),
         "editor/linear.strength_spread": torch.tensor(_FORMAT_1_STRENGTH_SPREAD),
+        "editor/estimator.frequencies": torch.ones_like(labels),
         "editor/estimator.sharpness": torch.ones_like(labels),
         "editor/estimator.standard_errors": torch.ones_like(labels),
     }

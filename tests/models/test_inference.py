@@ -29,13 +29,15 @@ def test_the_probability_of_an_action_follows_bayes_rule(monkeypatch):
     monkeypatch.setattr(inference, "MAX_ACTIONS_AT_ONCE", 1)
     monkeypatch.setattr(torch.special, "log_ndtr", torch.zeros_like)
     seen = evidence()
-    found = inference.detect_actions(seen, [slice(0, 3)], torch.ones(3))
+    found = inference.detect_actions(seen, [slice(0, 3)], torch.tensor([1.0, 2, 5]), torch.ones(3))
     for face, precision, probabilities in zip(*seen[:2], found, strict=True):
         resting = np.diag(1 / precision)
         odds = [multivariate_normal(cov=resting).logpdf(face)]
         for action, offset in enumerate(seen.offsets):
             covariance = resting + loadings(seen, action).T @ loadings(seen, action)
-            odds.append(multivariate_normal(offset, covariance).logpdf(face) - np.log(3))
+            odds.append(
+                multivariate_normal(offset, covariance).logpdf(face) + np.log([1, 2, 5][action] / 8)
+            )
         np.testing.assert_allclose(probabilities, softmax(odds)[1:], atol=1e-4)
 
 

@@ -64,7 +64,6 @@ def read(sources: Path, work: Path) -> None:
     with get_context("spawn").Pool(processes) as pool:
         parts = pool.starmap(register_examples, [(sources, work, seeds) for seeds in shares])
     examples = [example for part in parts for example in part]
-    np.savez(work / "registered.npz", *zip(*examples, strict=True))
     model = gmapkit.load_model(work / "run")
     assert isinstance(model.editor, ResidualEditor)
     learn_to_read(model.editor, examples)

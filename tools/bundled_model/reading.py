@@ -10,7 +10,8 @@ from torch import Tensor
 from gmapkit.data.schema import Categorical
 from gmapkit.models.residual.editor import ResidualEditor
 from gmapkit.models.residual.estimator import resting_evidence
-from gmapkit.models.residual.linear import RIGID
+from gmapkit.models.residual.inference import Evidence
+from gmapkit.models.residual.linear import RIGID, LinearModel
 from gmapkit.models.residual.registration_noise import RegistrationNoise
 from gmapkit.regression import fit_ridge
 from gmapkit.training.linear.calibration import likeliest_sharpness
@@ -19,9 +20,16 @@ OFFSET_BIAS_PRIOR = 10
 """In examples: how many it takes to believe half of an action's own bias."""
 SHRINKAGE = 0.1
 LOUD_VARIATIONS = 3
-ACTION_SHARPNESS = 0.5
-"""Half of what the examples bear out, since real faces are stranger than any made here."""
-FOLDS = 5
+ACTION_SHARPNESS = 0.25
+"""Far less than the examples bear out, since real faces are stranger than any made here."""
+SMILE_FREQUENCY = 10.0
+"""Over that of any other action. So a third of the faces that are not at rest smile."""
+STRAY_ACTIONS, STRAY_WARPS_MM = 0.6, ((60.0, 2.0), (20.0, 0.7))
+"""What the estimates of traits must not heed: amounts of every action, and smooth warps.
+
+A warp has a length and a standard deviation.
+"""
+COPIES, FOLDS = 4, 5
 
 
 class Example(NamedTuple):
@@ -45,11 +53,16 @@ def learn_to_read(editor: ResidualEditor, examples: Sequence[Example]) -> None:
     )
     editor.settings["registered"] = True
     estimator.sharpness[linear.terms.action_entries] = ACTION_SHARPNESS
+    smile = torch.from_numpy(linear.schema.encode({"expression": "smile"})) == 1
+    estimator.frequencies[smile] = SMILE_FREQUENCY
 
     evidence = linear.noise.evidence(registered, offsets, variations)
     resting = resting_evidence(linear, evidence, estimator.detect(linear, evidence))
-    inputs = (resting.coordinates * resting.precision.clamp_max(1)).numpy()
-    folds = np.arange(len(inputs)) % FOLDS
+    inputs = resting.coordinates * resting.precision.clamp_max(1)
+    inputs = (
+        inputs.repeat(COPIES, 1) + _strangeness(linear, evidence, COPIES * len(inputs))
+    ).numpy()
+    folds, labels = np.tile(np.arange(len(labels)) % FOLDS, COPIES), labels.repeat(COPIES, 1)
     for attribute, place in linear.schema.places():
         if attribute.name in linear.terms.rest:
             continue
@@ -70,6 +83,22 @@ def learn_to_read(editor: ResidualEditor, examples: Sequence[Example]) -> None:
             )
         else:
             estimator.standard_errors[place] = float(np.sqrt(np.square(held_out - truth).mean()))
+
+
+def _strangeness(linear: LinearModel, evidence: Evidence, count: int) -> Tensor:
+    """(count, R) random changes to the evidence, of kinds that say nothing of gender or age."""
+    assert linear.noise is not None
+    actions = torch.cat([evidence.offsets, evidence.variations.flatten(0, 1)])
+    covariance = STRAY_ACTIONS**2 * actions.T @ actions
+    squares = torch.cdist(linear.mean, linear.mean).square()
+    kernel = sum(spread**2 * (-squares / length**2).exp() for length, spread in STRAY_WARPS_MM)
+    modes = (linear.noise.whitening.T @ linear.basis.values[RIGID:]).unflatten(1, (-1, 3))
+    covariance += sum(axis @ kernel @ axis.T for axis in modes.unbind(2))
+    rng = np.random.default_rng(0)
+    drawn = rng.multivariate_normal(
+        np.zeros(len(covariance)), covariance.double(), count, check_valid="ignore"
+    )
+    return torch.from_numpy(drawn).float()
 
 
 def _noise(

@@ -24,6 +24,7 @@ MIN_FEATURE_MATCH = 0.5
 MIN_COVERAGE = 0.35
 MAX_DISTANCE_MM = 1.0
 MAX_LANDMARK_MM = 8.0
+MAX_FOLDS_PER_TRIANGLE = 0.003  # lips that press into each other leave a few
 MAX_STRAINED = 0.05
 REACH_MM = 10.0  # what lies farther from the fit is not the face
 
@@ -113,7 +114,7 @@ def judge(
             problems.append(f"only {coverage:.0%} of the face is on the scan")
         if median > MAX_DISTANCE_MM * to_mm:
             problems.append(f"half of the scan is more than {median:.1f} mm from the fit")
-        if strained > MAX_STRAINED or fold_count > len(model.faces) / 1000:
+        if strained > MAX_STRAINED or fold_count > MAX_FOLDS_PER_TRIANGLE * len(model.faces):
             problems.append(f"the fit is distorted ({strained:.0%} strained, {fold_count} folds)")
     if missed := np.count_nonzero(errors > MAX_LANDMARK_MM * to_mm):
         problems.append(

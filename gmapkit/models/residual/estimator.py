@@ -13,6 +13,7 @@ FAINT = 0.08
 NEGLIGIBLE = 0.02
 """A probability below this counts as 0, so that a clear face is not moved at all."""
 MIN_TOLERANCE, TOLERANCE_SPREADS = 0.05, 1.3
+FACES_AT_ONCE = 32
 
 
 class Estimator(nn.Module):
@@ -21,6 +22,8 @@ class Estimator(nn.Module):
     One that is not `calibrated` cannot weigh its evidence, and takes the likeliest values.
     """
 
+    frequencies: Tensor
+    """(L,): how common each action is among users' faces, relative to the others."""
     sharpness: Tensor
     """(L,): the factor on the log odds of a categorical value."""
     standard_errors: Tensor
@@ -29,6 +32,7 @@ class Estimator(nn.Module):
     def __init__(self, width: int, calibrated: bool) -> None:
         super().__init__()
         self.calibrated = calibrated
+        self.register_buffer("frequencies", torch.ones(width))
         self.register_buffer("sharpness", torch.ones(width))
         self.register_buffer("standard_errors", torch.ones(width))
 
@@ -66,8 +70,13 @@ class Estimator(nn.Module):
         return Belief(labels, amounts, certainty if self.calibrated else certainty * torch.nan)
 
     def detect(self, linear: LinearModel, evidence: Evidence) -> Tensor:
-        sharpness = self.sharpness[linear.terms.action_entries] if self.calibrated else None
-        return detect_actions(evidence, linear.terms.action_groups.values(), sharpness)
+        entries, groups = linear.terms.action_entries, linear.terms.action_groups.values()
+        sharpness = self.sharpness[entries] if self.calibrated else None
+        chunks = torch.arange(len(evidence.coordinates)).split(FACES_AT_ONCE)
+        frequencies = self.frequencies[entries]
+        return torch.cat(
+            [detect_actions(evidence.take(rows), groups, frequencies, sharpness) for rows in chunks]
+        )
 
 
 def resting_evidence(linear: LinearModel, evidence: Evidence, probabilities: Tensor) -> Evidence:

@@ -5,7 +5,6 @@ that it shows, `strength × offset + manner @ variations`. Strength is normal ar
 manner is standard normal.
 """
 
-import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -54,12 +53,14 @@ def read_performance(evidence: Evidence, actions: Tensor, spread: Tensor) -> tup
     return 1 + spread * latent[..., 0], latent[..., 1:]
 
 
-def detect_actions(evidence: Evidence, groups: Iterable[slice], sharpness: Tensor | None) -> Tensor:
+def detect_actions(
+    evidence: Evidence, groups: Iterable[slice], frequencies: Tensor, sharpness: Tensor | None
+) -> Tensor:
     """(B, A): the probability that each face shows each action.
 
     A group's actions are found one after another. Each step is a choice of one more action or
-    none, weighed by its probability, given those found so far. `sharpness` (A,) scales the log
-    odds. Without it, a group has one step, which takes the likeliest choice.
+    none, weighed by its probability, given those found so far. `frequencies` (A,) say how common
+    each is in its group, and `sharpness` (A,) scales the log odds. Without that, a group has one step, which takes the likeliest choice.
     """
     groups = [group for group in groups if group.stop > group.start]
     nothing = evidence.coordinates.new_zeros(len(evidence.coordinates), len(evidence.offsets))
@@ -75,7 +76,8 @@ def detect_actions(evidence: Evidence, groups: Iterable[slice], sharpness: Tenso
                 # No action is performed backwards, or twice.
                 unused = (1 - sum(steps, nothing)[:, group]).clamp_min(0)
                 odds = sharpness[group] * (odds + forwards) + unused.log()
-            odds = nn.functional.pad(odds + math.log(FURTHER_ACTION_ODDS**rank / size), (1, 0))
+            prior = FURTHER_ACTION_ODDS**rank * frequencies[group] / frequencies[group].sum()
+            odds = nn.functional.pad(odds + prior.log(), (1, 0))
             likeliest = nn.functional.one_hot(odds.argmax(1), 1 + size)
             shares = going_on * (likeliest if sharpness is None else odds.softmax(1))[:, 1:]
             going_on = shares.sum(1, keepdim=True)

@@ -7,7 +7,6 @@ from torch import Tensor
 
 from gmapkit.data.schema import Categorical
 from gmapkit.models.residual.estimator import Estimator, resting_evidence
-from gmapkit.models.residual.inference import detect_actions
 from gmapkit.models.residual.linear import LinearModel
 
 ACTION_SHARPNESS = (1.0, 0.5, 0.25, 0.1)
@@ -26,8 +25,8 @@ def calibrate(model: LinearModel, folds: Sequence[tuple[LinearModel, Tensor, Ten
     labels = torch.cat([fold[2] for fold in folds])
 
     def brier_score(sharpness: float) -> float:
-        factors = torch.full((terms.action_count,), sharpness)
-        found = [detect_actions(each, terms.action_groups.values(), factors) for each in evidence]
+        estimator.sharpness[terms.action_entries] = sharpness
+        found = [estimator.detect(model, each) for each in evidence]
         misses = torch.cat(found) - terms.actions(labels)
         return round(float(misses.square().nansum()), 2)
 

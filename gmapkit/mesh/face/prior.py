@@ -23,6 +23,7 @@ IDENTITY_MODES, COARSE_IDENTITY_MODES = 50, 25
 WARP_SCALES = ((70, 3.0), (25, 2.0), (10, 1.0))
 SYMMETRIC_WARPS, ASYMMETRIC_WARPS, ASYMMETRIC_SHARE = 100, 20, 0.35
 EXTREME_OVER_AVERAGE = 1.3
+SCULPTED_MODES, SCULPTED_SHARE = 30, 0.7
 UNUSED_ACTIONS = ("eyeLook", "tongueOut", "mouthClose")
 SMOOTHING_MM, FADE_MM = 1.5, 150
 PARTING_ACTIONS = ("jawOpen", "eyeBlink")
@@ -67,27 +68,23 @@ def bundled_prior() -> ShapeModel:
 
 @cache
 def scan_prior() -> ShapeModel:
-    """`bundled_prior` with the mean, identities and further expressions learned from scans."""
+    """`bundled_prior` around the mean of scans, with their identities and expressions too."""
     sculpted, learned = bundled_prior(), load_learned_shapes(IDENTITY_MODES)
     motion = rigid_fit(learned.mean, sculpted.mean, scale=True)
     # An action's weight 1 is its extreme, and a learned expression is an average performance.
     expressions = EXTREME_OVER_AVERAGE * motion.apply_to_vectors(learned.expressions)
-    first_identity = sculpted.coarse - COARSE_IDENTITY_MODES
-    actions, asymmetric, _, warps = np.split(
+    mean, first_identity = motion.apply(learned.mean), sculpted.coarse - COARSE_IDENTITY_MODES
+    actions, asymmetric, sculpts, warps = np.split(
         sculpted.modes, [len(sculpted.actions), first_identity, first_identity + IDENTITY_MODES], 2
     )
-    identities = motion.apply_to_vectors(learned.identities)
-    modes = [
-        actions,
-        expressions.transpose(1, 2, 0),
-        asymmetric,
-        identities.transpose(1, 2, 0),
-        warps,
-    ]
+    identities = motion.apply_to_vectors(learned.identities).transpose(1, 2, 0)
+    # Artists' heads are unlike scans in their own ways.
+    sculpts = SCULPTED_SHARE * np.dstack([sculpted.mean - mean, sculpts[..., : SCULPTED_MODES - 1]])
+    modes = [actions, expressions.transpose(1, 2, 0), asymmetric, identities, sculpts, warps]
     names = (*sculpted.actions, *(f"learned {k}" for k in range(len(expressions))))
     return replace(
         sculpted,
-        mean=motion.apply(learned.mean),
+        mean=mean,
         modes=np.concatenate(modes, axis=2, dtype=np.float32),
         actions=names,
         resting=np.zeros(len(names)),
@@ -104,7 +101,7 @@ def transfer_prior(
     continued along the template's own surface.
     """
     prior = scan_prior()
-    count = prior.coarse - COARSE_IDENTITY_MODES + IDENTITY_MODES
+    count = prior.coarse - COARSE_IDENTITY_MODES + IDENTITY_MODES + SCULPTED_MODES
     surface = Surface(fitted, prior.faces)
     blend = nearest_blend(surface, vertices)
     distance = np.linalg.norm(blend @ fitted - vertices, axis=1)

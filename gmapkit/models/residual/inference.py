@@ -60,7 +60,8 @@ def detect_actions(
 
     A group's actions are found one after another. Each step is a choice of one more action or
     none, weighed by its probability, given those found so far. `frequencies` (A,) say how common
-    each is in its group, and `sharpness` (A,) scales the log odds. Without that, a group has one step, which takes the likeliest choice.
+    each is in its group, and `sharpness` (A,) scales the log odds. Without that, a group has one
+    step, which takes the likeliest choice.
     """
     groups = [group for group in groups if group.stop > group.start]
     nothing = evidence.coordinates.new_zeros(len(evidence.coordinates), len(evidence.offsets))

@@ -14,6 +14,8 @@ NEGLIGIBLE = 0.02
 """A probability below this counts as 0, so that a clear face is not moved at all."""
 MIN_TOLERANCE, TOLERANCE_SPREADS = 0.05, 1.3
 FACES_AT_ONCE = 32
+MAIN_VARIATIONS = 10
+"""The rest hardly change an estimate, and would double its time."""
 
 
 class Estimator(nn.Module):
@@ -37,6 +39,7 @@ class Estimator(nn.Module):
         self.register_buffer("standard_errors", torch.ones(width))
 
     def forward(self, linear: LinearModel, evidence: Evidence) -> Belief:
+        evidence = _with_main_variations(evidence)
         terms, probabilities = linear.terms, self.detect(linear, evidence)
         scores = linear.label_scores(resting_evidence(linear, evidence, probabilities))
         present = measured = chances = probabilities
@@ -72,6 +75,7 @@ class Estimator(nn.Module):
     def detect(self, linear: LinearModel, evidence: Evidence) -> Tensor:
         entries, groups = linear.terms.action_entries, linear.terms.action_groups.values()
         sharpness = self.sharpness[entries] if self.calibrated else None
+        evidence = _with_main_variations(evidence)
         chunks = torch.arange(len(evidence.coordinates)).split(FACES_AT_ONCE)
         frequencies = self.frequencies[entries]
         return torch.cat(
@@ -83,6 +87,10 @@ def resting_evidence(linear: LinearModel, evidence: Evidence, probabilities: Ten
     """With the actions taken out, so that a smile does not pass for a trait."""
     actions = _decided(probabilities)
     return linear.at_rest(evidence, linear.read(evidence, actions), actions)
+
+
+def _with_main_variations(evidence: Evidence) -> Evidence:
+    return evidence._replace(variations=evidence.variations[:, :MAIN_VARIATIONS])
 
 
 def _decided(probabilities: Tensor) -> Tensor:

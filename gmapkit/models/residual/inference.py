@@ -37,19 +37,22 @@ class Evidence(NamedTuple):
 def read_performance(evidence: Evidence, actions: Tensor, spread: Tensor) -> tuple[Tensor, Tensor]:
     """For faces known to show `actions` (B, A): the strengths (B, A) and manners (B, A, V)."""
     coordinates, precision, offsets, variations = evidence
-    shown, active = actions[..., None] * offsets, actions.any(0)
-    varied = actions[:, active, None, None] * variations[active]
-    loadings = torch.cat([spread * shown[:, active, None], varied], 2)
+    shown = actions[..., None] * offsets
+    # A face shows few of the actions, so only its own enter its system.
+    own = actions.abs().topk(int(actions.count_nonzero(1).max())).indices
+    faces = torch.arange(len(actions), device=own.device)[:, None]
+    varied = actions[faces, own, None, None] * variations[own]
+    loadings = torch.cat([spread * shown[faces, own, None], varied], 2)
     scale = precision.sqrt()[:, None]
     design = loadings.flatten(1, 2) * scale
     residual = ((coordinates - shown.sum(1))[:, None] * scale).mT
     # Two forms of one posterior mean, of which the smaller system is solved.
     if design.shape[1] <= design.shape[2]:
-        solved = torch.linalg.solve_ex(_plus_identity(design @ design.mT), design @ residual).result
+        solved = torch.cholesky_solve(design @ residual, _factor(design @ design.mT))
     else:
-        solved = design @ torch.linalg.solve_ex(_plus_identity(design.mT @ design), residual).result
+        solved = design @ torch.cholesky_solve(residual, _factor(design.mT @ design))
     latent = actions.new_zeros(*actions.shape, loadings.shape[2])
-    latent[:, active] = solved.view(loadings.shape[:3])
+    latent[faces, own] = solved.view(loadings.shape[:3])
     return 1 + spread * latent[..., 0], latent[..., 1:]
 
 
@@ -103,7 +106,7 @@ def _log_odds(evidence: Evidence, group: slice, known: list[Tensor]) -> tuple[Te
     if known:
         others = torch.cat([torch.tensordot(shares, all_loadings, 1) for shares in known], 1)
         others = others * scale[:, None]
-        factor = torch.linalg.cholesky_ex(_plus_identity(others @ others.mT)).L
+        factor = _factor(others @ others.mT)
         others = torch.linalg.solve_triangular(factor, others, upper=False)
         overlap = (design.flatten(1, 2) @ others.mT).unflatten(1, loadings.shape[:2])
         gram = gram - overlap @ overlap.mT
@@ -113,7 +116,7 @@ def _log_odds(evidence: Evidence, group: slice, known: list[Tensor]) -> tuple[Te
     at_usual_strength = (pulls[..., 0] - gram[..., 0, 0] / STRENGTH_SPREAD / 2) / STRENGTH_SPREAD
     pulls = pulls - gram[..., 0] / STRENGTH_SPREAD
     along = _along_offsets(loadings, offsets[group]).expand_as(pulls)
-    factor = torch.linalg.cholesky_ex(_plus_identity(gram)).L
+    factor = _factor(gram)
     whitened = torch.linalg.solve_triangular(factor, torch.stack([pulls, along], 3), upper=False)
     pulls, along = whitened.unbind(3)
     odds = at_usual_strength + pulls.square().sum(2) / 2 - factor.diagonal(0, 2, 3).log().sum(2)
@@ -131,5 +134,7 @@ def _along_offsets(loadings: Tensor, offsets: Tensor) -> Tensor:
     return (loadings @ offsets[..., None])[..., 0] / (offsets.square().sum(1, keepdim=True) + 1e-9)
 
 
-def _plus_identity(matrices: Tensor) -> Tensor:
-    return matrices + torch.eye(matrices.shape[-1], device=matrices.device)
+def _factor(gram: Tensor) -> Tensor:
+    """The Cholesky factor of `gram` plus the identity, which grows where float32 would lose it."""
+    diagonal = gram.diagonal(0, -2, -1)
+    return torch.linalg.cholesky_ex(gram + torch.diag_embed(1 + 1e-6 * diagonal.abs())).L

@@ -1,5 +1,6 @@
 """The attribute model that the residual recipe starts from, linear in the face and the labels."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -90,13 +91,12 @@ class LinearModel(nn.Module):
         A face unlike the training data has much left over outside the basis, and its minor
         coordinates then count for little.
         """
-        coordinates, left_over = self.project(x)
-        offsets, variations = (
-            self.offsets[: self.terms.action_count, RIGID:],
-            self.variations[..., RIGID:],
-        )
+        offsets = self.offsets[: self.terms.action_count, RIGID:]
+        variations = self.variations[..., RIGID:]
         if self.noise:
+            coordinates = (x - self.mean).flatten(1) @ self.basis.values[RIGID:].T
             return self.noise.evidence(coordinates, offsets, variations)
+        coordinates, left_over = self.project(x)
         foreign = (left_over - 2 * self.usual_left_over).clamp_min(0)
         noise = left_over / FAMILIAR_DIMENSIONS + foreign / FOREIGN_DIMENSIONS + MIN_NOISE
         return Evidence(coordinates, 1 / (self.variances + noise[:, None]), offsets, variations)
@@ -116,7 +116,8 @@ class LinearModel(nn.Module):
     def read(self, evidence: Evidence, actions: Tensor) -> Reading:
         """Take apart faces that show `actions`, alternating between identity and performance."""
         strengths = torch.ones_like(actions)
-        manner = actions.new_zeros(*actions.shape, self.variations.shape[1])
+        variations = self.variations[:, : evidence.variations.shape[1], RIGID:]
+        manner = actions.new_zeros(*actions.shape, variations.shape[1])
         adapted = torch.tensordot(actions, self.adaptations.values[..., RIGID:], 1)
         # With no action in the batch, all its faces have the same reader.
         acting = bool(actions.any())
@@ -127,11 +128,11 @@ class LinearModel(nn.Module):
         coordinates = (
             self.noise.restored(evidence.coordinates) if self.noise else evidence.coordinates
         )
-        offsets, variations = self.offsets[: actions.shape[1], RIGID:], self.variations[..., RIGID:]
+        offsets = self.offsets[: actions.shape[1], RIGID:]
 
         def identity() -> Tensor:
             shown = (actions * strengths) @ offsets + _varied(actions, manner, variations)
-            return (reader @ (coordinates - shown)[..., None])[..., 0]
+            return reader((coordinates - shown)[..., None])[..., 0]
 
         for _ in range(2 * acting):
             own = evidence._replace(offsets=self._observed_actions(identity()))
@@ -183,15 +184,16 @@ class LinearModel(nn.Module):
         return self.noise.observed(actions) if self.noise else actions
 
 
-def identity_reader(adaptation: Tensor, variances: Tensor) -> Tensor:
-    """The (..., K, R) map from a face less its actions' offsets to its identity.
+def identity_reader(adaptation: Tensor, variances: Tensor) -> Callable[[Tensor], Tensor]:
+    """The function from faces less their actions' offsets, (..., R, B), to identities (..., K, B).
 
     `adaptation` (..., K, R) is what those actions add for each unit of identity, and `variances`
     (K,) are the identity's. Closed eyelids hide some of it, so the inverse is regularized.
     """
     effect = adaptation + torch.eye(*adaptation.shape[-2:], device=adaptation.device)
     ridge = torch.diag(IDENTITY_NOISE / variances + 1e-4)
-    return torch.linalg.solve_ex(effect @ effect.mT + ridge, effect).result
+    factors = torch.linalg.lu_factor_ex(effect @ effect.mT + ridge)[:2]
+    return lambda faces: torch.linalg.lu_solve(*factors, effect @ faces)
 
 
 def _varied(actions: Tensor, manner: Tensor, variations: Tensor) -> Tensor:

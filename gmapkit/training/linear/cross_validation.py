@@ -70,12 +70,8 @@ class Result(NamedTuple):
 def fit_linear_model(examples: Examples, seed: int, progress: Progress) -> Result:
     """Fit to the training rows. Memory is bounded, whatever their number."""
     progress(STAGE, 0, 1)
-    rng, labels, subjects = (
-        np.random.default_rng(seed),
-        examples.labels.cpu().numpy(),
-        examples.subjects,
-    )
-    rows = examples.training
+    labels, subjects = examples.labels.cpu().numpy(), examples.subjects
+    rng, rows = np.random.default_rng(seed), examples.training
     rows = rows[choose_meshes(labels[rows], subjects[rows], MAX_MESHES, rng)]
     some = rows[choose_meshes(labels[rows], subjects[rows], MESHES_FOR_TERMS, rng)]
     shapes = np.concatenate([sketch(faces.cpu().numpy()) for _, faces in examples.chunks(some)])
@@ -110,14 +106,11 @@ def fit_linear_model(examples: Examples, seed: int, progress: Progress) -> Resul
     )
 
     model = fit.model(weights)
-    estimator = calibrate(
-        model, [(fold.fit.model(weights), fold.faces, fold.labels) for fold in folds]
-    )
-    note = (
-        _describe_edits(folds, best, plain)
-        if by_edits
-        else _describe_likelihood(folds, best, plain)
-    )
+    held_out = [(fold.fit.model(weights), fold.faces, fold.labels) for fold in folds]
+    estimator = calibrate(model, held_out)
+    note = "not measured, since nobody has meshes with two sets of labels"
+    if by_edits or terms.action_count:
+        note = (_describe_edits if by_edits else _describe_likelihood)(folds, best, plain)
     progress(STAGE, 1, 1)
     return Result(model, estimator, weights, note)
 

@@ -159,8 +159,10 @@ class Decomposition:
         kinds, kind_of = np.unique(self.actions, axis=0, return_inverse=True)
         for index, kind in enumerate(kinds):
             adaptation = np.tensordot(kind, self.adaptations, 1) @ self._frame.T
-            reader = identity_reader(torch.from_numpy(adaptation), variances).numpy()
-            readings[kind_of == index] = plain[kind_of == index] @ reader.T
+            reader = identity_reader(torch.from_numpy(adaptation), variances)
+            readings[kind_of == index] = (
+                reader(torch.from_numpy(plain[kind_of == index].T)).numpy().T
+            )
         # Readings feed back into the next ones, and must not be able to grow without bound.
         reach = 2 * np.abs((self.faces - resting.mean(0)) @ self.axes.T).max(0)
         self._readings = readings.clip(-reach, reach)

@@ -77,8 +77,13 @@ def autograd_kernel(
         moving = [k for k, tangent in enumerate(tangents) if tangent is not None]
         if not set(moving) <= set(linear):
             raise NotImplementedError("uv has reverse-mode derivatives only; use vjp or jacrev.")
-        operands = ctx.operands
-        return sum(operator(*operands[:k], tangents[k], *operands[k + 1 :]) for k in moving)
+        # Torch turns forward mode off in here, which would hide this product from an outer level.
+        with forward_ad._set_fwd_grad_enabled(True):
+            operands = [
+                forward_ad.unpack_dual(each).primal if k in moving else each
+                for k, each in enumerate(ctx.operands)
+            ]
+            return sum(operator(*operands[:k], tangents[k], *operands[k + 1 :]) for k in moving)
 
     methods = {"forward": forward, "backward": backward, "jvp": jvp}
     node: Any = type(

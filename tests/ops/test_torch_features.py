@@ -2,12 +2,13 @@
 
 import subprocess
 import sys
+from itertools import product
 
 import pytest
 import torch
 from support.operators import OPERATORS, operator_case, random_layout, with_gradients
 from torch.autograd import gradcheck, gradgradcheck
-from torch.func import grad, jacrev, jvp, vmap
+from torch.func import grad, jacfwd, jacrev, jvp, vmap
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -118,6 +119,21 @@ def test_forward_mode_serves_the_data_and_refuses_uv(device, name):
     if uv:
         with pytest.raises(NotImplementedError, match="reverse-mode"):
             jvp(lambda uv: function(data, uv), tuple(uv), tuple(uv))
+
+
+@every_operator
+@pytest.mark.parametrize("modes", list(product((jacfwd, jacrev), repeat=3)))
+def test_every_nesting_of_forward_and_reverse_mode(device, name, modes):
+    function, (data, *uv) = operator_case(name, device)
+    result = function(data, *uv)
+    # The operator is linear, so plain PyTorch can scale its result instead.
+    ours, plain = (
+        (lambda t: function(t**3 * data, *uv).sin().sum()),
+        (lambda t: (t**3 * result).sin().sum()),
+    )
+    for mode in modes:
+        ours, plain = mode(ours), mode(plain)
+        assert_close(ours(data.new_tensor(0.7)), plain(data.new_tensor(0.7)))
 
 
 @every_operator

@@ -58,10 +58,8 @@ def learn_to_read(editor: ResidualEditor, examples: Sequence[Example]) -> None:
 
     evidence = linear.noise.evidence(registered, offsets, variations)
     resting = resting_evidence(linear, evidence, estimator.detect(linear, evidence))
-    inputs = resting.coordinates * resting.precision.clamp_max(1)
-    inputs = (
-        inputs.repeat(COPIES, 1) + _strangeness(linear, evidence, COPIES * len(inputs))
-    ).numpy()
+    seen = (resting.coordinates * resting.precision.clamp_max(1)).repeat(COPIES, 1)
+    inputs = (seen + _strangeness(linear, evidence, len(seen))).numpy()
     folds, labels = np.tile(np.arange(len(labels)) % FOLDS, COPIES), labels.repeat(COPIES, 1)
     for attribute, place in linear.schema.places():
         if attribute.name in linear.terms.rest:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gmapkit.atomic import PathLike
-from gmapkit.mesh.face.model import BUNDLED_MODEL
+from gmapkit.mesh.face.learned_shapes import BUNDLED_MODEL
 from gmapkit.models.contents import Contents
 from gmapkit.models.model_file import NAME_IN_RUN, contents_from_arrays, read_model, write_model
 from gmapkit.models.translation.translator import estimate, translate

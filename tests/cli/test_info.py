@@ -7,7 +7,7 @@ from support.operators import random_layout
 
 import gmapkit
 from gmapkit.data.synthetic import write_dataset
-from gmapkit.mesh.face.model import BUNDLED_MODEL
+from gmapkit.mesh.face.learned_shapes import BUNDLED_MODEL
 from gmapkit_cli.main import COMMANDS, main
 
 

@@ -9,8 +9,7 @@ import torch
 import gmapkit
 from gmapkit.data.synthetic import EXPRESSIONS, FaceGenerator
 from gmapkit.mesh.alignment import rigid_fit
-from gmapkit.mesh.face.learned_shapes import load_learned_shapes
-from gmapkit.mesh.face.model import BUNDLED_MODEL
+from gmapkit.mesh.face.learned_shapes import BUNDLED_MODEL, load_learned_shapes
 
 
 @pytest.fixture(scope="module")

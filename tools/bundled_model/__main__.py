@@ -18,7 +18,7 @@ import numpy as np
 
 import gmapkit
 from gmapkit.data.synthetic import EXPRESSIONS
-from gmapkit.mesh.face.model import BUNDLED_MODEL
+from gmapkit.mesh.face.learned_shapes import BUNDLED_MODEL
 from gmapkit.models.residual.editor import ResidualEditor
 from tools.bundled_model.foreign import register_examples
 from tools.bundled_model.population import Population

@@ -1,11 +1,12 @@
 """The shapes that the bundled model learned from scans, read from its file without torch."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from safetensors import safe_open
 
-from gmapkit.mesh.face.model import BUNDLED_MODEL
+BUNDLED_MODEL = Path(__file__).resolve().parents[2] / "assets" / "model.safetensors"
 
 
 class LearnedShapes(NamedTuple):

@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 MODEL_FILE = Path(__file__).resolve().parents[2] / "assets" / "face_model.npz"
-BUNDLED_MODEL = MODEL_FILE.with_name("model.safetensors")
 FORMAT_VERSION = 1
 STEP_MM = 0.025  # the unit of the stored offsets
 GENDERS = ("female", "male")

@@ -15,6 +15,7 @@ import gmapkit
 from gmapkit.archive import archive_kind, load_archive, save_archive
 from gmapkit.mesh.io import SUFFIXES
 from gmapkit.mesh.io.gltf import Gltf
+from gmapkit.models.model_file import FORMAT_VERSION
 
 Rng = np.random.Generator
 Spoil = Callable[[Path, Rng], object]
@@ -132,7 +133,7 @@ TENSORS: dict[str, Callable[[torch.Tensor], torch.Tensor | None]] = {
 def _rewrite(path: Path, rng: Rng, place: tuple[Any, ...], value: Any) -> None:
     """Change a tensor or a setting, and store the archive again with a right checksum."""
     kind = archive_kind(path)
-    tensors, settings, version = load_archive(path, kind, 1)
+    tensors, settings, version = load_archive(path, kind, FORMAT_VERSION)
     if not callable(value):
         reduce(getitem, place[:-1], settings)[place[-1]] = value
     elif (tensor := value(tensors.pop(place[0]))) is not None:
@@ -148,7 +149,7 @@ def _places(value: Any, above: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]
 
 
 def _inconsistent(file: Path, tensor_names: str, setting_names: str = "") -> dict[str, Spoil]:
-    tensors, settings, _ = load_archive(file, archive_kind(file), 1)
+    tensors, settings, _ = load_archive(file, archive_kind(file), FORMAT_VERSION)
     spoils: dict[str, Spoil] = {}
     for name in filter(re.compile(tensor_names).search, tensors):
         for how, change in TENSORS.items():

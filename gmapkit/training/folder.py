@@ -27,7 +27,7 @@ class RunFolder:
         self.path = Path(path)
         self.model = self.path / NAME_IN_RUN
         self.record = self.path / "run.json"
-        self.digests = self.path / "training-digests.safetensors"
+        self.digests = self.path / "training.digests"
         self.curves = self.path / "tensorboard"
         self.data: Path | None = None
         """Where the dataset is. Only the record says so, since models get shared."""

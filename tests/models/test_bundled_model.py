@@ -62,9 +62,8 @@ def test_its_own_edits_are_estimated_with_their_confidence(model):
 
 def test_registrations_prior_reads_the_same_shapes_as_the_model(model):
     learned, linear = load_learned_shapes(3), model.editor.linear
-    rest = {"expression": "neutral", "gender": "male", "age": 44}
-    anger = model.translate(learned.mean, {"expression": "anger"}, rest) - learned.mean
-    np.testing.assert_allclose(learned.expressions[0], anger, atol=0.2)
+    offsets = linear.offsets[: len(EXPRESSIONS) - 1] @ linear.basis.values
+    np.testing.assert_allclose(learned.expressions, offsets.unflatten(1, (-1, 3)), atol=1e-3)
     coordinates = linear.project(torch.tensor(learned.mean + learned.identities))[0]
     np.testing.assert_allclose((coordinates / linear.variances.sqrt())[:, :3], np.eye(3), atol=0.01)
 

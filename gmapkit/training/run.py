@@ -264,13 +264,12 @@ def _summary(recipe: Recipe, saved: Checkpoint | None) -> str:
 
 def _closing_report(model: Model) -> str:
     step = model.provenance.get("weights from step")
-    network = (
-        "With no validation subjects, the network's part is unchecked."
-        if step is None
-        else f"The network of step {step:,} improves on that, on the validation subjects."
-        if step
-        else "The network did not surely improve on that, and is left out."
-    )
+    if step is None:
+        network = "With no validation subjects, the network's part is unchecked."
+    elif step:
+        network = f"The network of step {step:,} improves on that, on the validation subjects."
+    else:
+        network = "The network did not surely improve on that, and is left out."
     return f"Held out, before the network: {model.provenance[HELD_OUT]}.\n{network}"
 
 

@@ -21,19 +21,19 @@ def calibrate(model: LinearModel, folds: Sequence[tuple[LinearModel, Tensor, Ten
         for _, place in traits:
             estimator.sharpness[place] = 0
         return estimator
-    evidence = [fitted.evidence(faces) for fitted, faces, _ in folds]
-    labels = torch.cat([fold[2] for fold in folds])
+    seen = [(fitted, fitted.evidence(faces)) for fitted, faces, _ in folds]
+    labels = torch.cat([truth for _, _, truth in folds])
 
     def brier_score(sharpness: float) -> float:
         estimator.sharpness[terms.action_entries] = sharpness
-        found = [estimator.detect(model, each) for each in evidence]
+        found = [estimator.detect(model, each) for _, each in seen]
         misses = torch.cat(found) - terms.actions(labels)
         return round(float(misses.square().nansum()), 2)
 
     estimator.sharpness[terms.action_entries] = min(ACTION_SHARPNESS, key=brier_score)
     scores = [
-        fold[0].label_scores(resting_evidence(fold[0], each, estimator.detect(fold[0], each)))
-        for fold, each in zip(folds, evidence, strict=True)
+        fitted.label_scores(resting_evidence(fitted, each, estimator.detect(fitted, each)))
+        for fitted, each in seen
     ]
     for attribute, place in traits:
         known = ~labels[:, place.start].isnan()

@@ -94,9 +94,8 @@ class Fit:
         model, parts, terms = deepcopy(stage.model), stage.parts, self._terms
 
         refined = float(weights.locality > 0 or weights.transfer > 0)
-        share = np.array([refined] * terms.action_count + [weights.traits] * terms.trait_count)[
-            :, None
-        ]
+        shares = [refined] * terms.action_count + [weights.traits] * terms.trait_count
+        share = np.array(shares)[:, None]
         offsets = share * parts.offsets + (1 - share) * self._plain_offsets
         details = self._plain_details.lerp(self._details, _tensor(share))
         model.offsets.copy_(_tensor(offsets @ stage.turn.T))

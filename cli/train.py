@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from gmapkit.training.settings import ABLATIONS, PRECISIONS, RECIPES
+from gmapkit.training.settings import ABLATIONS, LINEAR_PARTS, PRECISIONS, RECIPES
 
 from .allocator import keep_freed_memory
 from .options import dataset_options, names_option
@@ -26,7 +26,7 @@ def _choice(values: tuple[str, ...]) -> click.Choice:
 @click.option("--map-size", type=int, help="The side of that built map.  [default: 128]")
 @click.option("--recipe", type=_choice(RECIPES), default=RECIPES[0], show_default=True)
 @click.option("--unpaired", is_flag=True, help="Ignore subjects when fitting.")
-@click.option("--minutes", type=float, help="The time for the whole command.")
+@click.option("--minutes", type=float, help="For the whole command.  [default: while it gains]")
 @click.option("--steps", type=int, help="The number of steps, in place of --minutes.")
 @click.option("--batch-size", type=int, help="Faces per step, over all processes.")
 @click.option("--seed", type=int, default=0, show_default=True)
@@ -34,7 +34,10 @@ def _choice(values: tuple[str, ...]) -> click.Choice:
 @click.option("--learning-rate", type=float)
 @click.option("--precision", type=_choice(PRECISIONS), default="auto", show_default=True)
 @click.option(
-    "--without", type=_choice(ABLATIONS), multiple=True, help="Leave out part of the paper recipe."
+    "--without",
+    type=_choice(LINEAR_PARTS + ABLATIONS),
+    multiple=True,
+    help="Leave out a part of the recipe. Without linear, the GAN is trained alone.",
 )
 @click.option("--small-start", is_flag=True, help="Helps a short run of the paper recipe.")
 @click.option(

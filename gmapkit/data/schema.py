@@ -177,6 +177,12 @@ class Schema:
         return marked
 
     @property
+    def numeric_entries(self) -> np.ndarray:
+        """(L,) bool: the entries that are numbers."""
+        kinds = [isinstance(each, Numeric) for each in self.attributes]
+        return np.repeat(kinds, [each.width for each in self.attributes])
+
+    @property
     def resting_entries(self) -> list[int]:
         """The entries of a label row that stand for a face at rest."""
         return [

@@ -6,6 +6,24 @@ from gmapkit.mesh.alignment import rigid_fit
 from gmapkit.mesh.normals import vertex_normals
 
 
+def compare(
+    results: np.ndarray, truth: np.ndarray, true_normals: np.ndarray, triangles: np.ndarray
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Each face's mean and RMS errors by name, and the (B, N) distances."""
+    results = fitted(results, truth)
+    errors, scores = distances(results, truth), {}
+    angles = normal_angles(results, true_normals, triangles)
+    for pattern, values in (("vertex_{}_mm", errors), ("normal_{}_deg", angles)):
+        scores[pattern.format("mean")] = values.mean(axis=1)
+        scores[pattern.format("rms")] = np.sqrt(np.square(values).mean(axis=1))
+    return scores, errors
+
+
+def pooled(metric: str, values: np.ndarray) -> float:
+    """That metric over all faces, from each one's."""
+    return float(np.sqrt(np.mean(values**2)) if "rms" in metric else values.mean())
+
+
 def fitted(faces: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """(B, N, 3) faces, each moved rigidly to lie as near its truth as least squares can put it."""
     pairs = zip(faces, truth, strict=True)

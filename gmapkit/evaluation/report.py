@@ -11,6 +11,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from gmapkit.evaluation.metrics import pooled
+
 FORMAT_VERSION = 1
 METHODS = {
     "model": "model",
@@ -122,8 +124,7 @@ class Report:
                 for metric in _COLUMNS:
                     values = np.array([v for key in own for v in self.scores[key].get(metric, ())])
                     if len(values) and np.isfinite(values).all():
-                        mean = np.sqrt(np.mean(values**2)) if "rms" in metric else values.mean()
-                        methods[method][metric] = round(float(mean), 5)
+                        methods[method][metric] = round(pooled(metric, values), 5)
         return {"edits": edits, "methods": methods}
 
 

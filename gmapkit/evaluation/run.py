@@ -279,10 +279,6 @@ def _score_batch(
         back = metrics.fitted(edit(results, target, source), inputs)
         scores["cycle_mm"] = metrics.distances(back, inputs).mean(axis=1)
         if truth is not None:
-            results = metrics.fitted(results, truth)
-            errors = metrics.distances(results, truth)
-            angles = metrics.normal_angles(results, true_normals, faces.triangles)
-            for pattern, values in (("vertex_{}_mm", errors), ("normal_{}_deg", angles)):
-                scores[pattern.format("mean")] = values.mean(axis=1)
-                scores[pattern.format("rms")] = np.sqrt(np.square(values).mean(axis=1))
+            misses, errors = metrics.compare(results, truth, true_normals, faces.triangles)
+            scores |= misses
         yield method, scores, errors

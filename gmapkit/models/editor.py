@@ -78,6 +78,10 @@ class Editor(nn.Module, ABC):
             source = torch.where(source.isnan(), self.estimate(x), source)
         return source, torch.where(target.isnan(), source, target)
 
+    def in_use(self, state: Mapping[str, Tensor]) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        """A state of this editor and its settings, less any part that would never run."""
+        return dict(state), self.settings
+
     def settle(self, face: Tensor) -> Tensor:
         """One (N, 3) face that registration found, with its points corrected where possible."""
         return face

@@ -18,7 +18,7 @@ from gmapkit.models.editor import restore_editor
 from gmapkit.models.host import Host
 from gmapkit.models.migration import migrate_model
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_TEMPLATE_MM = 1e12
 NAME_IN_RUN = "model.safetensors"
 
@@ -27,31 +27,33 @@ def write_model(
     model: Contents, path: PathLike, weights: Mapping[str, Tensor] | None = None
 ) -> None:
     """`weights`, a state of the editor, are written in place of its present one."""
-    tensors, settings = model_to_arrays(model)
-    save_archive(
-        path, "model", FORMAT_VERSION, tensors | with_prefix("editor", weights or {}), settings
-    )
+    in_use = model.editor.in_use(weights or model.editor.state_dict())
+    save_archive(path, "model", FORMAT_VERSION, *_to_arrays(model, *in_use))
 
 
 def read_model(path: Path) -> Contents:
     tensors, settings, version = load_archive(path, "model", FORMAT_VERSION)
     with parts_must_fit(path):
-        if version == 1:
-            tensors, settings = migrate_model(tensors, settings)
-        return contents_from_arrays(tensors, settings)
+        return contents_from_arrays(*migrate_model(tensors, settings, version))
 
 
 def model_to_arrays(model: Contents) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The model as named tensors and JSON settings."""
+    return _to_arrays(model, model.editor.state_dict(), model.editor.settings)
+
+
+def _to_arrays(
+    model: Contents, state: Mapping[str, Tensor], editor_settings: Mapping[str, Any]
+) -> tuple[dict[str, Tensor], dict[str, Any]]:
     map_tensors, map_settings = model.gmap.to_arrays()
     tensors = {
-        **with_prefix("editor", model.editor.state_dict()),
+        **with_prefix("editor", state),
         **with_prefix("map", map_tensors),
         "template/vertices": torch.tensor(model.template.vertices),
         "template/faces": torch.tensor(model.template.faces, dtype=torch.int32),
     }
     settings: dict[str, Any] = {
-        "editor": {"kind": model.editor.kind, "settings": model.editor.settings},
+        "editor": {"kind": model.editor.kind, "settings": editor_settings},
         "map": map_settings,
         "schema": model.schema.to_json(),
         "provenance": model.provenance,

@@ -1,4 +1,4 @@
-"""How much of a run's steps or minutes is used."""
+"""How much of a run's steps or minutes is used, and how long a run with neither goes on."""
 
 import math
 import time
@@ -6,6 +6,8 @@ from collections import deque
 from dataclasses import dataclass
 
 from gmapkit.training.settings import Settings
+
+FIRST_HORIZON, UNCHECKED_STEPS = 1000, 4000
 
 
 @dataclass
@@ -20,16 +22,24 @@ class Position:
     """About what the last validation and save will take."""
     best_score: float | None = None
     best_step: int = 0
+    horizon: int = FIRST_HORIZON
+    """The step at which a run with no budget ends, unless it gains before then."""
+    score_to_beat: float | None = None
 
     def __post_init__(self) -> None:
-        counts = (self.step, self.best_step)
+        counts = (self.step, self.best_step, self.horizon)
         if not (
             all(isinstance(count, int) and 0 <= count < 2**63 for count in counts)
             and 0 <= self.fraction <= 1
             and 0 <= self.seconds + self.closing_seconds < math.inf
-            and (self.best_score is None or math.isfinite(self.best_score))
+            and all(math.isfinite(score or 0) for score in (self.best_score, self.score_to_beat))
         ):
             raise ValueError(f"no run stands at {self}")
+
+    def extend_if_gaining(self, score: float, min_gain: float) -> None:
+        """Allow as many steps again as it took to reach a clearly better score."""
+        if self.score_to_beat is None or score < self.score_to_beat:
+            self.score_to_beat, self.horizon = score - min_gain, max(self.horizon, 2 * self.step)
 
 
 class Budget:
@@ -39,7 +49,7 @@ class Budget:
     """
 
     def __init__(self, settings: Settings, position: Position, started: float) -> None:
-        self._steps = settings.steps
+        self._settings, self._position = settings, position
         self._begun = time.monotonic()
         self._end = started + 60 * (settings.minutes or 0) - position.closing_seconds
         self._first_fraction = position.fraction
@@ -47,8 +57,9 @@ class Budget:
 
     def fraction(self, steps_done: int) -> float:
         """The share used, which is 1 once another step like the last would not fit."""
-        if self._steps is not None:
-            return min(steps_done / self._steps, 1.0) if self._steps else 1.0
+        if self._settings.minutes is None:
+            steps = self._position.horizon if self._settings.steps is None else self._settings.steps
+            return min(steps_done / steps, 1.0) if steps else 1.0
         now = time.monotonic()
         self._recent.append(now)
         # The shorter of two steps, since one may have compiled, validated or saved.

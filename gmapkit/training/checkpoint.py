@@ -12,12 +12,13 @@ from torch.optim import Adam, Optimizer
 
 from gmapkit.archive import check_alike, load_archive, parts_must_fit, save_archive
 from gmapkit.atomic import PathLike
-from gmapkit.models.migration import migrate_model
+from gmapkit.models.migration import Arrays, migrate_model
 from gmapkit.models.model import Model
 from gmapkit.models.model_file import model_to_arrays, under_prefix, with_prefix
 from gmapkit.training.budget import Position
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_EARLIER_NETWORKS = "earlier networks"
 
 Parts = Mapping[str, nn.Module | Optimizer]
 
@@ -49,8 +50,8 @@ class Checkpoint:
     def load(cls, path: Path) -> "Checkpoint":
         tensors, settings, version = load_archive(path, "checkpoint", FORMAT_VERSION)
         with parts_must_fit(path):
-            if version == 1:
-                tensors, settings = _migrated(tensors, settings)
+            if version < FORMAT_VERSION and settings["model"]["editor"]["kind"] == "residual":
+                tensors, settings = _migrated(tensors, settings, version)
             Position(**settings["position"])
             return cls(tensors, settings | {"run": dict(settings["run"])}, path)
 
@@ -76,7 +77,19 @@ class Checkpoint:
                 check_alike(self.best, model.editor.state_dict())
         return model
 
+    def to_resume(self) -> "Checkpoint":
+        """A run of the earlier networks keeps its best weights, and trains the new ones on top."""
+        if not self.settings.get(_EARLIER_NETWORKS):
+            return self
+        model = under_prefix("model", self.tensors) | with_prefix("editor", self.best)
+        position = self.settings["position"] | {"best_score": None}
+        return Checkpoint(
+            with_prefix("model", model), self.settings | {"position": position}, self.path
+        )
+
     def restore(self, parts: Parts) -> None:
+        if self.settings.get(_EARLIER_NETWORKS):
+            return
         for name, part in parts.items():
             state = under_prefix(f"parts/{name}", self.tensors)
             with parts_must_fit(self.path):
@@ -87,15 +100,14 @@ class Checkpoint:
                     part.load_state_dict(state)
 
 
-def _migrated(
-    tensors: dict[str, Tensor], settings: dict[str, Any]
-) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """Format 1 differs only in its model, whose best weights gain the same new parts."""
-    model, model_settings = migrate_model(under_prefix("model", tensors), settings["model"])
-    best = under_prefix("best", tensors)
-    best = best and under_prefix("editor", model) | best
-    tensors = tensors | with_prefix("model", model) | with_prefix("best", best)
-    return tensors, settings | {"model": model_settings}
+def _migrated(tensors: dict[str, Tensor], settings: dict[str, Any], version: int) -> Arrays:
+    """The model and its best weights change alike."""
+    model, best = under_prefix("model", tensors), under_prefix("best", tensors)
+    if best:
+        best = migrate_model(model | with_prefix("editor", best), settings["model"], version)[0]
+    model, model_settings = migrate_model(model, settings["model"], version)
+    tensors = with_prefix("model", model) | with_prefix("best", under_prefix("editor", best))
+    return tensors, settings | {"model": model_settings, _EARLIER_NETWORKS: True}
 
 
 def _optimizer_state(optimizer: Optimizer) -> dict[str, Tensor]:

@@ -79,7 +79,7 @@ class RunFolder:
                 report(f"Skipping a checkpoint: {error}")
                 continue
             self._require_same_run(checkpoint.identity, identity)
-            return checkpoint
+            return checkpoint.to_resume()
         if paths or self.model.exists() or self.record.exists():
             raise InputError(
                 f"{self.path} holds an earlier run, with no checkpoint to resume from. {START_OVER}"

@@ -14,12 +14,12 @@ from gmapkit.errors import InputError
 from gmapkit.models.model import Model
 from gmapkit.models.model_file import write_model
 from gmapkit.progress import Progress
-from gmapkit.training.budget import Budget, Position
+from gmapkit.training.budget import UNCHECKED_STEPS, Budget, Position
 from gmapkit.training.checkpoint import Checkpoint
 from gmapkit.training.folder import RunFolder
 from gmapkit.training.monitor import Monitor
 from gmapkit.training.process import deferred_signals, seed_torch
-from gmapkit.training.recipe import Recipe, Step
+from gmapkit.training.recipe import VERDICT, Recipe, Step
 
 # Reading the losses makes the host wait for the GPU, so it is not done on every step.
 STEPS_BETWEEN_READINGS = 25
@@ -47,6 +47,8 @@ class Loop:
         self.progress, self.report = progress, report
         self.parts = recipe.start(model.to(recipe.world.device).editor)
         self.position = Position()
+        if not len(recipe.examples.validation):
+            self.position.horizon = UNCHECKED_STEPS
         self.best: dict[str, Tensor] = {}
         self.monitor: Monitor | None = None  # only the leading process has one
         self._started, self._checkpoint_seconds = started, checkpoint_seconds
@@ -82,6 +84,7 @@ class Loop:
         budget = Budget(self.recipe.settings, position, self._started)
         self._plan_checkpoint(position.closing_seconds)
         with deferred_signals() as signals:
+            position.horizon = world.from_leader(position.horizon)
             (spent,) = world.maximum(budget.fraction(position.step))
             while position.fraction < 1:
                 if spent < 1:
@@ -99,6 +102,9 @@ class Loop:
                 position.fraction = spent
                 if validate and position.step:
                     self._validate()
+                    if self.recipe.settings.minutes is None:
+                        position.horizon = world.from_leader(position.horizon)
+                        position.fraction = spent = budget.fraction(position.step)
                 if save or stop or spent >= 1:
                     self._save()
                 if stop and spent < 1:
@@ -116,9 +122,8 @@ class Loop:
         """Write the best validated weights if the recipe keeps them, else the present ones."""
         position = self.position
         self.model.provenance["steps"] = position.step
-        if self.best and position.best_score is not None:
+        if self.best:
             self.model.provenance["weights from step"] = position.best_step
-            self.model.provenance["validation score"] = float(f"{position.best_score:.4g}")
         write_model(self.model, self.folder.model, self.best)
 
     def _step(self) -> None:
@@ -160,9 +165,14 @@ class Loop:
             if not math.isfinite(score):
                 raise self._divergence()
             self.monitor.log(figures, position.step, "validation/")
-            if position.best_score is None or score < position.best_score:
-                position.best_score, position.best_step = score, position.step
+            position.extend_if_gaining(score, self.recipe.min_gain)
+            best = math.inf if position.best_score is None else position.best_score
+            if score < best + self.recipe.min_gain:
+                position.best_score, position.best_step = min(score, best), position.step
+                if verdict := self.recipe.verdict():
+                    self.model.provenance[VERDICT] = verdict
                 if self.recipe.keeps_best:
+                    self.model.provenance["validation score"] = float(f"{score:.4g}")
                     self.best = {k: v.to("cpu", copy=True) for k, v in editor.state_dict().items()}
             shown = ", ".join(f"{name} {value:.4g}" for name, value in figures.items())
             self.report(f"Step {position.step:,}: {shown}")

@@ -14,7 +14,7 @@ from gmapkit.training.examples import Examples
 from gmapkit.training.settings import Settings
 from gmapkit.training.world import World
 
-HELD_OUT = "held out"
+HELD_OUT, VERDICT = "held out", "network"
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,9 @@ class Recipe(ABC):
     """
 
     default_steps: ClassVar[int | None] = None
-    default_minutes: ClassVar[float | None] = None
-    """The budget where the settings give none; a recipe sets one of the two."""
+    """The budget where the settings give none. Without one, it trains while the score falls."""
+    min_gain: ClassVar[float] = 0.01
+    """Scores this near count as equal: no reason to train on, nor to keep the earlier weights."""
     keeps_best: ClassVar[bool] = True
     """Whether the model gets the weights with the lowest validation score, or the last ones."""
     validations: int = 20
@@ -79,3 +80,7 @@ class Recipe(ABC):
 
         Only the leading process calls it, without gradients, and only if there are such rows.
         """
+
+    def verdict(self) -> str:
+        """What the last validation found, in words. A run ends by printing the best one's."""
+        return ""

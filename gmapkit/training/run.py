@@ -29,7 +29,7 @@ from gmapkit.training.examples import Examples
 from gmapkit.training.folder import RunFolder
 from gmapkit.training.loop import Loop
 from gmapkit.training.process import explaining_full_memory, seed_torch, tuned_for_training
-from gmapkit.training.recipe import HELD_OUT, Recipe
+from gmapkit.training.recipe import HELD_OUT, VERDICT, Recipe
 from gmapkit.training.settings import Settings
 from gmapkit.training.world import World, join_world
 
@@ -77,9 +77,7 @@ def train(
     chosen = Settings(**settings)
     recipe_class = _recipe_class(chosen.recipe)
     if chosen.steps is None and chosen.minutes is None:
-        chosen = replace(
-            chosen, steps=recipe_class.default_steps, minutes=recipe_class.default_minutes
-        )
+        chosen = replace(chosen, steps=recipe_class.default_steps)
     if gmap is not None and map_size is not None:
         raise InputError("Give --map or --map-size, not both: a map has its own size.")
     map_size = MAP_SIZE if map_size is None else map_size
@@ -160,8 +158,8 @@ def train(
             loop.open()
         del saved
         loop.run()
-        if HELD_OUT in model.provenance:
-            report(_closing_report(model))
+        if closing := _closing_report(model, checked=len(recipe.examples.validation) > 0):
+            report(closing)
     model.editor.eval().requires_grad_(False).zero_grad()
     model.path = folder.model.absolute()
     return model
@@ -262,15 +260,16 @@ def _summary(recipe: Recipe, saved: Checkpoint | None) -> str:
     return "\n".join(lines)
 
 
-def _closing_report(model: Model) -> str:
-    step = model.provenance.get("weights from step")
-    if step is None:
-        network = "With no validation subjects, the network's part is unchecked."
-    elif step:
-        network = f"The network of step {step:,} improves on that, on the validation subjects."
-    else:
-        network = "The network did not surely improve on that, and is left out."
-    return f"Held out, before the network: {model.provenance[HELD_OUT]}.\n{network}"
+def _closing_report(model: Model, checked: bool) -> str:
+    provenance, lines = model.provenance, []
+    if HELD_OUT in provenance:
+        lines.append(f"Held out, before the network: {provenance[HELD_OUT]}.")
+        if not checked:
+            lines.append("With no validation subjects, the network's part is unchecked.")
+    if VERDICT in provenance:
+        step = provenance.get("weights from step", provenance["steps"])
+        lines.append(f"With the network of step {step:,}: {provenance[VERDICT]}.")
+    return "\n".join(lines)
 
 
 def _ignore(message: str) -> None:

@@ -7,6 +7,9 @@ from gmapkit.errors import InputError
 RECIPES = ("residual", "paper")
 PRECISIONS = ("auto", "float32", "bfloat16")
 ABLATIONS = ("geometric-map", "pyramid", "symmetry", "reconstruction")
+"""The paper's, which both recipes take."""
+LINEAR_PARTS = ("linear", "locality", "transfer", "strength", "regression")
+"""The residual recipe's whole linear edit, and some of its parts."""
 MAX_BATCH_SIZE = 4096
 MAX_WIDTH = 256
 
@@ -29,7 +32,7 @@ class Settings:
     validation_share: float = 0.1
     """The share of the subjects that is held out."""
     without: tuple[str, ...] = ()
-    """Parts of the paper recipe to leave out."""
+    """Parts of the recipe to leave out."""
     small_start: bool = False
     """Whether the paper recipe's output layers start smaller than published, for short runs."""
     compile: bool | None = None
@@ -40,11 +43,11 @@ class Settings:
         _check_choice("recipe", self.recipe, RECIPES)
         _check_choice("precision", self.precision, PRECISIONS)
         for part in self.without:
-            _check_choice("part to leave out", part, ABLATIONS)
-        if (self.without or self.small_start) and self.recipe != "paper":
-            raise InputError(
-                "--without and --small-start change the paper recipe. Add --recipe paper."
-            )
+            _check_choice("part to leave out", part, ABLATIONS + LINEAR_PARTS)
+            if part in LINEAR_PARTS and self.recipe == "paper":
+                raise InputError(f"The paper recipe has no {part} part to leave out.")
+        if self.small_start and self.recipe != "paper":
+            raise InputError("--small-start changes the paper recipe. Add --recipe paper.")
         if self.steps is not None and self.minutes is not None:
             raise InputError("Give --steps or --minutes, not both.")
         _check_range("steps", self.steps, 0, 10**12)

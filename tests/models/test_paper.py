@@ -5,10 +5,10 @@ from support.plain_paper import PlainPaper
 from support.toy_faces import SCHEMA, toy_batch, toy_editor
 
 from gmapkit.errors import InputError
+from gmapkit.models.layers import convolve_positions
 from gmapkit.models.paper.critic import Critic
 from gmapkit.models.paper.generator import Generator
 from gmapkit.models.paper.import_published import SCHEMA as FACESCAPE
-from gmapkit.models.paper.layers import convolve_positions
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Writes a folder of tiny stored files. format-1 is from commit 22c3352, which released it.
+"""Writes a folder of tiny stored files: format-1 at commit 22c3352, and format-2 at 33dae0d.
 
 For a later format, install its release, and run `PYTHONPATH=tests python write.py FOLDER`.
 """
@@ -37,5 +37,10 @@ if __name__ == "__main__":
         recorded[f"{recipe}-checkpoint"] = results(
             Checkpoint.load(unfinished).model(), faces
         ).astype(np.float32)
+    # In the runs above, the network moves the faces too little for its loss to show.
+    bold = TRAINING | {"learning_rate": 1.0, "validation_share": 0}
+    model = gmapkit.train(data, work / "bold", gmap=gmap, **bold)
+    model.save(out / "network-model.safetensors")
+    recorded["network-model"] = results(model, faces).astype(np.float32)
     inputs = {"vertices": vertices, "labels": labels, "subjects": subjects, "faces": faces}
     np.savez_compressed(out / "recorded.npz", **inputs, **recorded)

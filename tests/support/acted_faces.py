@@ -9,7 +9,9 @@ from support.toy_faces import grid, toy_face, toy_map
 
 from gmapkit.data.schema import Categorical, Numeric, Schema
 from gmapkit.mesh.mesh import Mesh
+from gmapkit.progress import silent
 from gmapkit.training.examples import Examples
+from gmapkit.training.recipe import Step
 from gmapkit.training.residual.recipe import ResidualRecipe
 from gmapkit.training.settings import Settings
 from gmapkit.training.world import World
@@ -87,3 +89,14 @@ def recipe_for(vertices, labels, subjects, schema=SCHEMA, device="cpu", **settin
     chosen, device = Settings(**{"width": 4, "batch_size": 8} | settings), torch.device(device)
     examples = Examples(dataset, toy_map(), chosen, device, dataset.mean_mesh)
     return ResidualRecipe(examples, chosen, World(device))
+
+
+def started(*data, **options):
+    torch.manual_seed(0)
+    recipe = recipe_for(*data, **options)
+    recipe.start(recipe.fit(silent).to(recipe.world.device))
+    return recipe
+
+
+def run_steps(recipe, count):
+    return [recipe.step(Step(i, i / count, np.random.default_rng(i))) for i in range(count)]

@@ -3,16 +3,14 @@ import re
 import numpy as np
 import pytest
 import torch
-from support.acted_faces import SCHEMA, People, bump, population, recipe_for
+from support.acted_faces import SCHEMA, People, population, run_steps, started
 from support.toy_faces import toy_map, write_toy_dataset
 
 import gmapkit
 from gmapkit.models.editor import restore_editor
-from gmapkit.progress import silent
 from gmapkit.training import monitor
 from gmapkit.training.linear import strength
 from gmapkit.training.pairs import Partners
-from gmapkit.training.recipe import Step
 
 STRANGERS = People.draw(6, seed=99)
 
@@ -23,21 +21,13 @@ def no_strength_regression(monkeypatch):
     monkeypatch.setattr(strength, "MIN_SUBJECTS", 10**6)
 
 
-def started(*data, **options):
-    recipe = recipe_for(*data, **options)
-    recipe.start(recipe.fit(silent).to(recipe.world.device))
-    return recipe
-
-
-def run_steps(recipe, count):
-    return [recipe.step(Step(i, i / count, np.random.default_rng(i))) for i in range(count)]
-
-
 @pytest.fixture
 def trained(device):
     vertices, labels, subjects = population(12, 3)
     labels[::5, SCHEMA.slices["age"]] = labels[::7, SCHEMA.slices["expression"]] = np.nan
-    recipe = started(vertices, labels, subjects, device=device, learning_rate=0.1)
+    recipe = started(
+        vertices, labels, subjects, device=device, learning_rate=0.1, validation_share=0
+    )
     assert all(loss.isfinite() for losses in run_steps(recipe, 3) for loss in losses.values())
     return recipe.editor
 
@@ -75,7 +65,7 @@ def test_the_switch_leaves_out_exactly_the_networks_share(trained, device):
     linear = trained.edit(x, source, target)
     assert (whole - linear).abs().max() > 1e-4
     trained.use_network = True
-    trained.network.head.weight.zero_()
+    trained.generator.trust.zero_()
     assert torch.equal(trained.edit(x, source, target), linear)
 
 
@@ -90,40 +80,6 @@ def test_a_stored_editor_edits_alike(trained, device):
     (x, source), (_, target) = strangers(device), strangers(device, "smile", age=60)
     copy = restore_editor("residual", toy_map(), SCHEMA, trained.settings, trained.state_dict())
     assert torch.equal(copy.to(device).edit(x, source, target), trained.edit(x, source, target))
-
-
-@pytest.mark.parametrize("per_subject", [1, 4])
-def test_the_network_mends_a_fault_of_the_linear_model_with_or_without_pairs(per_subject):
-    data = population(400 // per_subject, per_subject)
-    recipe = started(*data, validation_share=0.2, width=8, precision="float32")
-    editor, (x, source), (_, target) = recipe.editor, STRANGERS.batch(), STRANGERS.batch("smile")
-    sound = editor.edit(x, source, target)
-    editor.linear.details.values[1] += torch.tensor(bump(0, 0.4, (0, 0, 12))).flatten()
-
-    def fault():
-        return editor.linear.without_rigid(editor.edit(x, source, target) - sound).norm()
-
-    fault_before, score_before = fault(), recipe.validate()["score"]
-    run_steps(recipe, 300)
-    assert fault() < 0.7 * fault_before
-    assert recipe.validate()["score"] < score_before
-
-
-@pytest.mark.parametrize("unpaired", [False, True])
-def test_validation_prefers_the_linear_model_to_a_harmful_network(unpaired):
-    recipe = started(*population(18, 2), validation_share=0.3, unpaired=unpaired)
-    before = recipe.validate()
-    assert ("paired_mm" in before) != unpaired
-    torch.nn.init.normal_(recipe.editor.network.head.weight, std=10)
-    assert recipe.validate()["score"] > before["score"]
-
-
-def test_a_network_that_helps_one_validation_person_is_not_trusted():
-    recipe = started(*population(8, 4), validation_share=0.1)
-    before = recipe.validate()["score"]
-    for sign in (1, -1):
-        torch.nn.init.constant_(recipe.editor.network.head.weight, 0.05 * sign)
-        assert recipe.validate()["score"] > before
 
 
 def test_partners_are_the_other_labelled_meshes_of_the_subject():

@@ -7,13 +7,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from gmapkit.models.paper.layers import convolve_positions, fill_fan_out_normal, kernel, taps_inside
+from gmapkit.models.layers import (
+    Halving,
+    fill_fan_out_normal,
+    flat_pixels,
+    kernel,
+    taps_inside,
+    unless_frozen,
+)
 
 MAX_DEPTH = 6
 SLOPE = 0.01
-# Up to this many output pixels a layer is bound by its weights, which a CPU convolution repacks
-# on every call.
-FEW_PIXELS = 16
 
 
 class Verdict(NamedTuple):
@@ -41,7 +45,7 @@ class Critic(nn.Module):
         channels = [3] + [width << i for i in range(depth)]
         sizes = [(size[0] >> i, size[1] >> i) for i in range(depth + 1)]
         self.layers = nn.ModuleList(
-            _Halving(channels[i], channels[i + 1], sizes[i]) for i in range(depth)
+            Halving(channels[i], channels[i + 1], sizes[i]) for i in range(depth)
         )
         judged = range((depth - 1) % 2, depth, 2) if pyramid else [depth - 2]
         self.heads = nn.ModuleDict({str(i): _Head(channels[i + 1], sizes[i + 1]) for i in judged})
@@ -71,9 +75,9 @@ class Critic(nn.Module):
         x = images if tangents is None else torch.cat([images, tangents])
         scores, activations = [], []
         for i, layer in enumerate(self.layers):
-            assert isinstance(layer, _Halving)
+            assert isinstance(layer, Halving)
             x = layer(x, dtype, frozen)
-            bias = _use(layer.bias, frozen)[:, None, None].to(dtype)
+            bias = unless_frozen(layer.bias, frozen)[:, None, None].to(dtype)
             if tangents is None:
                 x = F.leaky_relu(x + bias, SLOPE)
             else:
@@ -84,33 +88,11 @@ class Critic(nn.Module):
             if str(i) in self.heads:
                 scores.append(self.heads[str(i)](x, frozen))
         score = torch.stack(scores).mean(0)
-        logits = _flat(x[:count]).to(images.dtype) @ _flat(_use(self.classes, frozen)).T
+        logits = (
+            flat_pixels(x[:count]).to(images.dtype)
+            @ flat_pixels(unless_frozen(self.classes, frozen)).T
+        )
         return Verdict(score[:count], logits, activations, score[count:])
-
-
-class _Halving(nn.Module):
-    """A 4×4 convolution of stride 2. The caller adds the bias."""
-
-    patches: Tensor
-
-    def __init__(self, inputs: int, outputs: int, size: tuple[int, int]) -> None:
-        super().__init__()
-        self.weight = kernel(outputs, inputs, 4, 4)
-        self.bias = nn.Parameter(torch.zeros(outputs))
-        self.size = (size[0] // 2, size[1] // 2)
-        padded = torch.arange((size[0] + 2) * (size[1] + 2)).view(size[0] + 2, -1)
-        patches = padded.unfold(0, 4, 2).unfold(1, 4, 2).flatten()
-        self.register_buffer("patches", patches, persistent=False)
-
-    def forward(self, x: Tensor, dtype: torch.dtype, frozen: bool) -> Tensor:
-        weight = _use(self.weight, frozen)
-        if x.dtype != dtype:
-            return convolve_positions(x, weight, dtype, 2, 1)
-        if not x.is_cpu or self.size[0] * self.size[1] > FEW_PIXELS:
-            return F.conv2d(x, weight.to(dtype), None, 2, 1)
-        pixels = F.pad(x.movedim(1, -1), (0, 0, 1, 1, 1, 1)).flatten(1, 2)
-        patches = pixels.index_select(1, self.patches).view(len(x), *self.size, -1)
-        return F.linear(patches, _flat(weight).to(dtype)).movedim(-1, 1)
 
 
 class _Head(nn.Module):
@@ -127,14 +109,6 @@ class _Head(nn.Module):
             self.register_buffer(name, taps_inside(length, 3).flip(1), persistent=False)
 
     def forward(self, x: Tensor, frozen: bool) -> Tensor:
-        weight = _use(self.weight, frozen)[0]
+        weight = unless_frozen(self.weight, frozen)[0]
         shares = torch.einsum("iy,jx,cyx->ijc", self.rows, self.columns, weight)
-        return (_flat(x) * shares.flatten()).sum(1) / (x.shape[2] * x.shape[3])
-
-
-def _use(weight: Tensor, frozen: bool) -> Tensor:
-    return weight.detach() if frozen else weight
-
-
-def _flat(images: Tensor) -> Tensor:
-    return images.movedim(1, -1).flatten(1)
+        return (flat_pixels(x) * shares.flatten()).sum(1) / (x.shape[2] * x.shape[3])

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from gmapkit.models.paper.layers import convolve_positions, fill_fan_out_normal, kernel, taps_inside
+from gmapkit.models.layers import convolve_positions, fill_fan_out_normal, kernel, taps_inside
 
 BLOCKS = 6
 WIDE = 7  # the kernel size of the first and last convolutions

@@ -1,25 +1,27 @@
 """The default editor: a linear attribute model, and a network on the map that corrects it."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from gmapkit.data.schema import Schema
 from gmapkit.maps.geometric_map import GeometricMap
 from gmapkit.models.editor import Belief, Editor
+from gmapkit.models.residual.corrector import Corrector
 from gmapkit.models.residual.estimator import Estimator
+from gmapkit.models.residual.generator import UNIT_MM, Generator
 from gmapkit.models.residual.linear import RIGID, LinearModel, Reading
 from gmapkit.models.residual.linear_terms import Terms
-from gmapkit.models.residual.network import Corrector
 from gmapkit.models.residual.sliding import undo_sliding
-
-INPUT_UNIT_MM = 4.0
-CODE_WIDTH = 32
 
 
 class ResidualEditor(Editor):
     """Adds a displacement to the face, so that its fine detail survives.
 
-    Set `use_network` to False for the linear model's edit alone.
+    Set `use_network` to False for the linear model's edit alone. Without `linear_edits`, the
+    generator makes the whole edit, and the linear model only estimates labels.
     """
 
     kind = "residual"
@@ -37,6 +39,9 @@ class ResidualEditor(Editor):
         registered: bool = False,
         width: int,
         map_size: int,
+        linear_edits: bool = True,
+        generator: bool = False,
+        corrector: bool = False,
     ) -> None:
         super().__init__(
             gmap,
@@ -49,23 +54,58 @@ class ResidualEditor(Editor):
             registered=registered,
             width=width,
             map_size=map_size,
+            linear_edits=linear_edits,
+            generator=generator,
+            corrector=corrector,
         )
         self.linear = LinearModel(
             schema, Terms(schema, rest, curved), len(gmap.uv), components, variations, registered
         )
         self.estimator = Estimator(schema.width, calibrated)
-        self.network = Corrector(width, schema.width, min(components, CODE_WIDTH))
         self.network_map = gmap if gmap.size == (map_size, map_size) else gmap.resized(map_size)
-        self.use_network = True
+        self.generator = (
+            Generator(self.network_map.size, schema.width, width) if generator else None
+        )
+        self.corrector = Corrector(width, schema.width, components) if corrector else None
+        self.linear_edits, self.use_network = linear_edits, True
+
+    def add_generator(self, images: Tensor, labels: Tensor) -> None:
+        """An untrained one, for faces with such maps and labels."""
+        generator = Generator(self.network_map.size, self.schema.width, self.settings["width"])
+        generator.to(images.device).initialize(images, labels, centred=self.linear_edits)
+        self.generator, self.settings["generator"] = generator, True
 
     def edit(self, x: Tensor, source: Tensor, target: Tensor) -> Tensor:
         source, target = self.complete(x, source, target)
-        reading = self.read(x, source)
-        edited = x + self.linear.displacement(reading, source, target)
-        # A network that never beat the linear model is still zero, and need not run.
-        if self.use_network and self.network.head.weight.any():
-            edited = edited + self.correction(self.network, x, reading, source, target)
+        edited = self.start(x, source, target)
+        # A generator that never beat the linear model need not run.
+        if self.use_network and self.generator is not None and self.generator.trust.any():
+            edited = edited + self.correction(x, source, target)
         return torch.where((source == target).all(1)[:, None, None], x, edited)
+
+    def start(self, x: Tensor, source: Tensor, target: Tensor) -> Tensor:
+        """The edited faces before the generator's part. The labels have no NaN."""
+        if not self.linear_edits:
+            return x
+        linear, reading = self.linear, self.read(x, source)
+        edited = x + linear.displacement(reading, source, target)
+        if self.use_network and self.corrector is not None and self.corrector.head.weight.any():
+            image = self.network_map.rasterize(linear.without_rigid(x - linear.mean))
+            drawn = self.corrector(image, reading.identity * linear.identity_scale, source, target)
+            edited = edited + self.network_map.sample(drawn)
+        return edited
+
+    def correction(self, x: Tensor, source: Tensor, target: Tensor) -> Tensor:
+        """The generator's part of the displacement: (B, N, 3)."""
+        assert self.generator is not None
+        drawn = self.generator(self.generator.contrast(self.image(x), source), source, target)
+        return self.network_map.sample(drawn * UNIT_MM)
+
+    def in_use(self, state: Mapping[str, Tensor]) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        switches = {"generator": "generator.trust", "corrector": "corrector.head.weight"}
+        idle = [part for part, name in switches.items() if name in state and not state[name].any()]
+        kept = {name: each for name, each in state.items() if name.split(".")[0] not in idle}
+        return kept, self.settings | dict.fromkeys(idle, False)
 
     def estimate(self, x: Tensor) -> Tensor:
         return self.believe(x).labels
@@ -89,13 +129,5 @@ class ResidualEditor(Editor):
         return (coordinates * precision) @ offsets.T / sizes.sqrt()
 
     def image(self, x: Tensor) -> Tensor:
-        """What the networks see: the map of each face's difference from the mean, pose aside."""
-        difference = self.linear.without_rigid(x - self.linear.mean)
-        return self.network_map.rasterize(difference / INPUT_UNIT_MM)
-
-    def correction(
-        self, network: nn.Module, x: Tensor, reading: Reading, source: Tensor, target: Tensor
-    ) -> Tensor:
-        """A `Corrector`'s share of the displacement: (B, N, 3)."""
-        code = (reading.identity * self.linear.identity_scale)[:, :CODE_WIDTH]
-        return self.network_map.sample(network(self.image(x), code, source, target))
+        """What the networks see: the map of each face's difference from the mean."""
+        return self.network_map.rasterize(x - self.linear.mean) / UNIT_MM

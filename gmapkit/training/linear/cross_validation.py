@@ -1,6 +1,6 @@
 """Fitting the linear model so that each learned part earns its weight on other people."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +17,14 @@ from gmapkit.training.linear.fit import Fit, Weights
 from gmapkit.training.linear.held_out import Fold
 from gmapkit.training.linear.selection import choose_meshes, choose_terms
 from gmapkit.training.losses_by_subject import Losses, margin
+from gmapkit.training.pairs import MIN_PAIRED_SHARE
 
 MAX_MESHES, MESHES_FOR_TERMS = 20_000, 1000
 FOLDS = 6
 MIN_PEOPLE = 3
 ENOUGH_PEOPLE, ENOUGH_MESHES = 12, 100
 """Once so many are held out, no further fold is fitted."""
-MIN_PAIRED_SHARE, ENOUGH_PAIRED = 0.25, 20
+ENOUGH_PAIRED = 20
 STAGE = "Fitting the linear model"
 
 
@@ -67,8 +68,13 @@ class Result(NamedTuple):
 
 # numpy and torch take turns here, and BLAS's idle threads would fight torch's for the cores.
 @threadpool_limits.wrap(1, "blas")
-def fit_linear_model(examples: Examples, seed: int, progress: Progress) -> Result:
-    """Fit to the training rows. Memory is bounded, whatever their number."""
+def fit_linear_model(
+    examples: Examples, seed: int, progress: Progress, without: Collection[str] = ()
+) -> Result:
+    """Fit to the training rows. Memory is bounded, whatever their number.
+
+    No part named in `without` is tried, and with "linear" there, none at all.
+    """
     progress(STAGE, 0, 1)
     labels, subjects = examples.labels.cpu().numpy(), examples.subjects
     rng, rows = np.random.default_rng(seed), examples.training
@@ -94,6 +100,7 @@ def fit_linear_model(examples: Examples, seed: int, progress: Progress) -> Resul
     )
     useful = dict.fromkeys(Weights._fields, terms.action_count > 0)
     useful |= {"traits": traits_checked, "locality": terms.action_count > 0 and not all_paired}
+    useful |= dict.fromkeys(Weights._fields if "linear" in without else without, False)
     trials = [
         each for each in (EDIT_TRIALS if by_edits else LIKELIHOOD_TRIALS) if useful[each.part]
     ]

@@ -17,7 +17,7 @@ from gmapkit.models.paper.editor import PaperEditor
 from gmapkit.models.precision import compute_dtype
 from gmapkit.progress import Progress
 from gmapkit.training.examples import Examples
-from gmapkit.training.losses import symmetry_loss
+from gmapkit.training.losses import mirrors_face
 from gmapkit.training.pairs import Partners
 from gmapkit.training.paper.update import CRITIC_OUTPUTS, LEARNING_RATE, Batch, PaperUpdate
 from gmapkit.training.recipe import Recipe, Step
@@ -31,8 +31,6 @@ RATE_STAIRS = 200  # one every 2,000 of the last 400,000 steps
 FINAL_RATE_SHARE = 0.01
 SMALL_OUTPUT = 0.02  # makes the first outputs no larger than a face
 SMALL_HEAD_RATE = 0.003  # at the full rate, one step moves small heads by many times their size
-# If the mean face's symmetry loss is above this, flipping the map does not mirror the face.
-MAX_ASYMMETRY = 0.05
 # Shorter runs end before compiling has paid for itself.
 STEPS_WORTH_COMPILING, MINUTES_WORTH_COMPILING = 3000, 3
 
@@ -72,7 +70,7 @@ class PaperRecipe(Recipe):
             pyramid="pyramid" not in self.settings.without,
         )
         if not {"symmetry", "geometric-map"} & set(self.settings.without):
-            self._require_symmetric_map(mean / (high - low))
+            self._require_symmetric_map(mean)
         assert editor.critic is not None
         editor.generator.initialize()
         editor.critic.initialize()
@@ -134,9 +132,7 @@ class PaperRecipe(Recipe):
         return {name: float(value) for name, value in figures.items()}
 
     def _require_symmetric_map(self, mean: np.ndarray) -> None:
-        gmap = self.examples.gmap
-        image = gmap.rasterize(self.examples.upload(mean[None].astype(np.float32)))
-        if symmetry_loss(image, gmap.mirror_axis, image.new_ones(1)) > MAX_ASYMMETRY:
+        if not mirrors_face(self.examples.gmap, self.examples.upload(mean.astype(np.float32))):
             raise InputError(
                 "Flipping this map does not mirror the face, as the symmetry loss needs. "
                 "Use a map from `gmapkit build-map`, or add --without symmetry."

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from gmapkit.models.paper.editor import PaperEditor
 from gmapkit.training.cuda_graph import Replayed
-from gmapkit.training.losses import classification_loss, regression_loss, symmetry_loss
+from gmapkit.training.losses import label_losses, symmetry_loss, weighted_sum
 from gmapkit.training.world import World
 
 LEARNING_RATE = 1e-4
@@ -54,6 +54,8 @@ class PaperUpdate:
         assert editor.critic is not None
         self.editor, self.dtype = editor, dtype
         self.weights = {name: 0.0 if name in without else w for name, w in WEIGHTS.items()}
+        entries = torch.arange(len(editor.critic.classes), device=world.device)
+        self._numeric = entries >= editor.class_count
         generator: Any = editor.generator
         self._critic: Any = editor.critic
         if compiled:
@@ -125,7 +127,7 @@ class PaperUpdate:
         real_scores, fake_scores = verdict.realism.chunk(2)
         critic_losses = {
             "adversarial": fake_scores.mean() - real_scores.mean(),
-            **self._label_losses(verdict.logits[: len(real)], source),
+            **label_losses(verdict.logits[: len(real)], source, self._numeric),
             "penalty": penalty + (verdict.slopes - verdict.slopes.detach()).sum(),
         }
         self._descend("critic", critic_losses)
@@ -136,7 +138,7 @@ class PaperUpdate:
         symmetric = codes[..., editor.class_count - 2].flatten()
         generator_losses = {
             "adversarial": -verdict.realism.mean(),
-            **self._label_losses(verdict.logits, target),
+            **label_losses(verdict.logits, target, self._numeric),
             "cycle": (returned - real).abs().mean(),
             "reconstruction": (kept - real).abs().mean(),
             "symmetry": symmetry_loss(upright, gmap.mirror_axis, symmetric),
@@ -162,15 +164,8 @@ class PaperUpdate:
         (direction,) = torch.autograd.grad(penalty, gradient)
         return penalty.detach(), rasterize(direction), verdict.activations
 
-    def _label_losses(self, logits: Tensor, codes: Tensor) -> dict[str, Tensor]:
-        split = self.editor.class_count
-        return {
-            "classification": classification_loss(logits[:, :split], codes[:, :split]),
-            "regression": regression_loss(logits[:, split:], codes[:, split:]),
-        }
-
     def _descend(self, network: str, losses: dict[str, Tensor]) -> None:
-        torch.stack([self.weights[name] * loss for name, loss in losses.items()]).sum().backward()
+        weighted_sum(losses, self.weights).backward()
         self.optimizers[network].step()
 
 

@@ -1,193 +1,128 @@
-"""The default recipe: fit a linear model, then train a GAN on the map to correct it."""
+"""The default recipe: fit a linear model, then train a GAN on the map to do what that cannot."""
 
-import copy
-import math
-from typing import NamedTuple
+from functools import lru_cache
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from gmapkit.models.editor import Editor
 from gmapkit.models.precision import compute_dtype
 from gmapkit.models.residual.editor import ResidualEditor
-from gmapkit.models.residual.network import Critic
 from gmapkit.progress import Progress
 from gmapkit.training.examples import Examples
 from gmapkit.training.linear.cross_validation import fit_linear_model
 from gmapkit.training.pairs import Partners
 from gmapkit.training.recipe import HELD_OUT, Recipe, Step
-from gmapkit.training.residual.validation import validate
+from gmapkit.training.residual.update import Batch, Update
+from gmapkit.training.residual.validation import Validation
 from gmapkit.training.settings import Settings
 from gmapkit.training.world import World
 
-
-class Size(NamedTuple):
-    width: int
-    map_size: int
-    batch: int
-    """For each process."""
-
-
-SIZES = {"cpu": Size(16, 64, 16), "cuda": Size(24, 128, 64)}
-LEARNING_RATE = 2e-3
-CRITIC_RATE_SHARE = 0.5
-WARM_UP_STEPS = 50
-AVERAGE_DECAY = 0.99
-PAIRED_SHARE = 0.75
-"""Of the meshes that have a partner; the others get a stranger's labels, as unpaired ones do."""
-OUTLIER_MM = 1.0
-"""The paired loss is quadratic below this distance, and linear above it."""
-ADVERSARIAL_WEIGHT = 0.2
-ANCHOR_WEIGHT = 0.02
-R1_WEIGHT = 0.1
-R1_INTERVAL = 8
+WIDTH, MAP_SIZE = 16, 64
+BATCH_SIZES = {"cpu": 16, "cuda": 64}
+"""For each process."""
+WARM_UP_STEPS = 30
+FACES_FOR_CONTRAST = 1024
+PAIRED_SHARE = 0.25
+"""Of the meshes that have a partner, if some attribute is left to learn without one."""
 
 
 class ResidualRecipe(Recipe):
-    default_minutes = 3.0
-
     def __init__(self, examples: Examples, settings: Settings, world: World) -> None:
         super().__init__(examples, settings, world)
-        self.size = SIZES[world.device.type]
-        self.batch_size = world.check_batch(settings.batch_size or self.size.batch * world.size)
-        minutes = self.default_minutes if settings.minutes is None else settings.minutes
-        wanted = 2 * minutes if settings.steps is None else settings.steps / 250
-        self.validations = min(2 + int(wanted), 50)
+        usual = BATCH_SIZES[world.device.type] * world.size
+        self.batch_size = world.check_batch(settings.batch_size or usual)
+        if settings.minutes is not None:
+            self.validations = min(2 + int(2 * settings.minutes), 50)
+        else:
+            self.validations = 5 if settings.steps is None else min(2 + settings.steps // 500, 50)
 
     def fit(self, progress: Progress) -> Editor:
+        examples, settings = self.examples, self.settings
         linear, estimator, weights, held_out = fit_linear_model(
-            self.examples, self.settings.seed, progress
+            examples, settings.seed, progress, settings.without
         )
-        used = [f"{part} {weight:g}" for part, weight in weights._asdict().items()]
-        self.findings = {"weights of the linear parts": ", ".join(used), HELD_OUT: held_out}
         editor = ResidualEditor(
-            self.examples.gmap,
-            self.examples.schema,
+            examples.gmap,
+            examples.schema,
             rest=linear.terms.rest,
             curved=linear.terms.curved,
             components=len(linear.variances),
             variations=linear.variations.shape[1],
             calibrated=True,
-            width=self.settings.width or self.size.width,
-            map_size=min(self.size.map_size, *self.examples.gmap.size),
+            width=settings.width or WIDTH,
+            map_size=min(MAP_SIZE, *examples.gmap.size),
+            linear_edits="linear" not in settings.without,
         )
         editor.linear, editor.estimator = linear, estimator
-        editor.network.initialize()
+        if editor.linear_edits:
+            used = [f"{part} {weight:g}" for part, weight in weights._asdict().items()]
+            self.findings = {"weights of the linear parts": ", ".join(used), HELD_OUT: held_out}
         return editor
 
     def start(self, editor: Editor) -> dict[str, nn.Module | Optimizer]:
-        """The editor's network becomes the running average of the generator that is trained."""
         assert isinstance(editor, ResidualEditor)
+        examples, settings, world = self.examples, self.settings, self.world
+        if editor.generator is None:
+            rows = np.random.default_rng(0).permutation(examples.training)[:FACES_FOR_CONTRAST]
+            images = torch.cat([editor.image(faces) for _, faces in examples.chunks(rows)])
+            editor.add_generator(images, examples.labels[rows])
+        assert editor.generator is not None
+        if not (editor.linear_edits and len(examples.validation)):
+            editor.generator.trust.fill_(1)
         self.editor = editor.requires_grad_(False)
-        self.partners = Partners(
-            self.examples, self.examples.training, editor.linear.terms.action_entries
-        )
-        self.generator = copy.deepcopy(editor.network).requires_grad_(True)
-        self.critic = Critic(editor.settings["width"], editor.schema.width).to(self.world.device)
-        dtype = compute_dtype(self.settings.precision, self.world.device)
-        self._generate = self.world.parallel(_InPrecision(self.generator, dtype))
-        self._judge = _InPrecision(self.critic, dtype)
-        self._critic_loss = self.world.parallel(_CriticLoss(self._judge))
-        self.generator_adam, self.critic_adam = (
-            torch.optim.Adam(network.parameters(), betas=betas, fused=True)
-            for network, betas in ((self.generator, (0.9, 0.99)), (self.critic, (0.5, 0.99)))
-        )
-        return {
-            "generator": self.generator,
-            "critic": self.critic,
-            "generator_adam": self.generator_adam,
-            "critic_adam": self.critic_adam,
-        }
+        self.partners = Partners(examples, examples.training, editor.linear.terms.action_entries)
+        self._unshown = examples.labels.nan_to_num().cpu().numpy() * ~self.partners.shown_entries
+        self._shown = examples.upload(self.partners.shown_entries)
+        self._paired_share = 1.0 if self.partners.shown_entries.all() else PAIRED_SHARE
+        self._validation = Validation(editor, examples, self.partners.shown_entries)
+        dtype = compute_dtype(settings.precision, world.device)
+        self.update = Update(editor, world, dtype, settings.without, settings.learning_rate)
+        parts = ("generator", "critic", "generator_adam", "critic_adam")
+        return {name: getattr(self.update, name) for name in parts}
 
     def step(self, step: Step) -> dict[str, Tensor]:
-        examples, editor = self.examples, self.editor
-        rows, target_rows, paired = self._draw(step.rng)
-        x, real = examples.faces(rows), examples.faces(target_rows)
-        given, wanted = (examples.labels[examples.upload(each)] for each in (rows, target_rows))
-        # An attribute that either mesh lacks is neither edited nor judged.
-        wanted = torch.where(given.isnan(), given, wanted)
-        source, target = editor.complete(x, given, wanted)
-        reading = editor.read(x, source)
-        correction = editor.correction(self._generate, x, reading, source, target)
-        edited = x + editor.linear.displacement(reading, source, target) + correction
-        image = editor.image(edited)
-
-        rate = (self.settings.learning_rate or LEARNING_RATE) * _rate_share(step)
-        penalize = step.index % R1_INTERVAL == 0
-        critic_loss = self._critic_loss(editor.image(real), image.detach(), wanted, penalize)
-        _descend(self.critic_adam, critic_loss, CRITIC_RATE_SHARE * rate)
-
-        self.critic.requires_grad_(False)
-        adversarial = (F.softplus(-self._judge(image, wanted)).mean(1) * ~paired).mean()
-        self.critic.requires_grad_(True)
-        # Plain distances would pin the network at zero, where most vertices are right already.
-        squares = editor.linear.without_rigid(edited - real).square().sum(-1)
-        error = (((squares + OUTLIER_MM**2).sqrt().mean(1) - OUTLIER_MM) * paired).mean()
-        # Without a pair, nothing else keeps the network from changing who the person is.
-        anchor = (correction.square().sum(-1).mean(1) * ~paired).mean()
-        loss = error + ANCHOR_WEIGHT * anchor + ADVERSARIAL_WEIGHT * adversarial
-        _descend(self.generator_adam, loss, rate)
-        self._update_average(step.index)
-        losses = {"paired": error, "anchor": anchor, "adversarial": adversarial}
-        return {name: value.detach() for name, value in (losses | {"critic": critic_loss}).items()}
+        rate_share = min((step.index + 1) / WARM_UP_STEPS, 1, 2 * (1 - step.fraction))
+        return self.update(self._draw(step), step.index, rate_share)
 
     def validate(self) -> dict[str, float]:
-        return validate(self.editor, self.examples)
+        return self._validation.run()
 
-    def _draw(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, Tensor]:
-        """Source rows, the rows whose labels they are to get, and which of those are partners."""
-        rows, strangers = rng.choice(self.examples.training, (2, self.batch_size))
-        partners = self.partners.draw(rows, rng)
-        paired = (partners != rows) & (rng.random(self.batch_size) < PAIRED_SHARE)
-        share = self.world.share
-        targets = np.where(paired, partners, strangers)
-        return share(rows), share(targets), self.examples.upload(share(paired))
+    def verdict(self) -> str:
+        return self._validation.verdict
 
-    @torch.no_grad()
-    def _update_average(self, index: int) -> None:
-        weight = max(1 - AVERAGE_DECAY, 4 / (index + 4))
-        averages, latest = self.editor.network.parameters(), self.generator.parameters()
-        for average, parameter in zip(averages, latest, strict=True):
-            average.lerp_(parameter, weight)
+    def _draw(self, step: Step) -> Batch:
+        """Each mesh gets a partner's labels, or those of another mesh in the batch."""
+        examples, size, count = self.examples, self.batch_size, len(self.examples.training)
+        # In epochs, every person weighs alike, and so their differences cancel far sooner.
+        places = (divmod(step.index * size + offset, count) for offset in range(size))
+        rows = examples.training[[_order(self.settings.seed, e, count)[i] for e, i in places]]
+        partners = self.partners.draw(rows, step.rng)
+        paired = (partners != rows) & (step.rng.random(size) < self._paired_share)
+        targets = partners.copy()
+        targets[~paired] = self._unlike(rows[~paired], step.rng)
+        # What its pairs teach, a mesh need not learn from strangers.
+        keeps = (partners != rows) & ~paired
+        rows, targets, paired, keeps = map(self.world.share, (rows, targets, paired, keeps))
 
+        given, wanted = (examples.labels[examples.upload(each)] for each in (rows, targets))
+        kept = given.isnan() | wanted.isnan() | (examples.upload(keeps)[:, None] & self._shown)
+        return Batch(
+            examples.faces(rows),
+            given,
+            torch.where(kept, given, wanted),
+            examples.upload(np.flatnonzero(paired)),
+            examples.faces(targets[paired]),
+        )
 
-class _InPrecision(nn.Module):
-    """Runs a network in `dtype`, between float32 inputs and outputs."""
-
-    def __init__(self, network: nn.Module, dtype: torch.dtype) -> None:
-        super().__init__()
-        self.network, self.dtype = network, dtype
-
-    def forward(self, image: Tensor, *conditions: Tensor) -> Tensor:
-        with torch.autocast(image.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            return self.network(image, *conditions).float()
-
-
-class _CriticLoss(nn.Module):
-    """The logistic loss, now and then with the R1 penalty (Mescheder et al., 2018)."""
-
-    def __init__(self, critic: nn.Module) -> None:
-        super().__init__()
-        self.critic = critic
-
-    def forward(self, real: Tensor, fake: Tensor, labels: Tensor, penalize: bool) -> Tensor:
-        scores = self.critic(real.requires_grad_(penalize), labels)
-        loss = F.softplus(-scores).mean() + F.softplus(self.critic(fake, labels)).mean()
-        if penalize:
-            (slopes,) = torch.autograd.grad(scores.mean(1).sum(), real, create_graph=True)
-            loss = loss + R1_WEIGHT * R1_INTERVAL / 2 * slopes.square().sum() / len(real)
-        return loss
+    def _unlike(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The same rows, each in the place of one with other labels: a like one teaches nothing."""
+        order = np.argsort(self._unshown[rows] @ rng.normal(size=self._unshown.shape[1]))
+        return rows[np.roll(order, len(order) // 2)[np.argsort(order)]]
 
 
-def _rate_share(step: Step) -> float:
-    return min((step.index + 1) / WARM_UP_STEPS, 1) * (1 + math.cos(math.pi * step.fraction)) / 2
-
-
-def _descend(optimizer: Optimizer, loss: Tensor, rate: float) -> None:
-    optimizer.param_groups[0]["lr"] = rate
-    optimizer.zero_grad()
-    loss.backward()
-    optimizer.step()
+@lru_cache(maxsize=2)
+def _order(seed: int, epoch: int, count: int) -> np.ndarray:
+    return np.random.default_rng([seed, 0, epoch]).permutation(count)

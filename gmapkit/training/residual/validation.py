@@ -1,90 +1,189 @@
-"""Scoring a residual editor on held-out subjects, with or without pairs."""
+"""What the generator adds on held-out subjects, attribute by attribute, with or without pairs."""
 
-import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from gmapkit.models.layers import flat_pixels
 from gmapkit.models.residual.editor import ResidualEditor
 from gmapkit.training.examples import Examples
 from gmapkit.training.losses_by_subject import Losses, margin
 from gmapkit.training.pairs import Partners
 
-PAIRS = 256
-UNPAIRED_TARGETS = 128
+CASES = 256
 BATCH = 32
-CONFIDENCE = 0.995
-"""High, since the network has a new chance at every validation."""
+MIN_GAIN = 0.01
+SURE, LIKELY = 0.995, 0.84
+"""Confidences in a gain. The first is high, since every validation gives a new chance.
 
-Measure = Callable[[ResidualEditor, Examples, np.ndarray], Tensor]
+The energy score of a few dozen people never reaches it, so one standard error has to do there.
+"""
+PEOPLE_FOR_LIKELY = 12
+FEATURE_STRIDE = 5
+LABEL_BANDWIDTH = 0.25
+"""Labels count as alike within about this distance. Two categories are 1.4 apart."""
+MIN_GAP = 0.02
 
 
-def validate(editor: ResidualEditor, examples: Examples) -> dict[str, float]:
-    """Figures in millimetres, on the same cases at every call. "score" is their sum.
+class Comparison(NamedTuple):
+    start: Losses
+    whole: Losses
+    scale: float
+    """What a gain is a share of."""
 
-    paired_mm: the mean vertex error against another mesh of the same subject.
-    energy_mm: where pairs leave some attribute unchecked, the energy score (Gneiting and
-        Raftery, 2007) of other people edited to a mesh's labels, as a forecast of that mesh.
-    margin_mm: how much of what the network changes in those could be chance. So it is kept only
-        if it surely beats the linear model.
+
+class Check(NamedTuple):
+    figure: str
+    entries: np.ndarray
+    """(L,) bool: the label entries that it vouches for."""
+    compare: Callable[[], Comparison]
+    confidence: float
+    words: str
+
+
+class Validation:
+    """Checks on the same cases at every call.
+
+    Attributes that pairs show, whose entries are `shown` (L,), are checked together by the mean
+    vertex error. Each other one is checked by the energy score (Gneiting and Raftery, 2007) of
+    other people, edited to a mesh's value, as a forecast of that mesh.
     """
-    rng = np.random.default_rng(0)
-    measures: dict[str, tuple[Measure, np.ndarray]] = {}
-    partners = Partners(examples, examples.validation, editor.linear.terms.action_entries)
-    if len(partners.paired_rows):
-        rows = np.resize(rng.permutation(partners.paired_rows), PAIRS)
-        cases = np.unique(np.stack([rows, partners.draw(rows, rng)], 1), axis=0)
-        measures["paired_mm"] = _paired_errors, cases
-    if not measures or editor.linear.terms.trait_count:
-        rows = rng.permutation(examples.validation)[:UNPAIRED_TARGETS]
-        cases = np.stack([rows, np.roll(rows, 1), np.roll(rows, 2)], 1)
-        measures["energy_mm"] = _energy_scores, cases
 
-    linear_only = copy.copy(editor)
-    linear_only.use_network = False
-    figures, chance = {}, 0.0
-    for name, (measure, cases) in measures.items():
-        whole, linear = (
-            Losses(
-                measure(each, examples, cases).cpu().numpy()[:, None], examples.people[cases[:, 0]]
+    def __init__(self, editor: ResidualEditor, examples: Examples, shown: np.ndarray) -> None:
+        self._editor, self._examples = editor, examples
+        self._checks: list[Check] = []
+        self.verdict = ""
+        """The last run's result, in words."""
+        rng, rows = np.random.default_rng(0), examples.validation
+        partners = Partners(examples, rows, editor.linear.terms.action_entries)
+        shown = shown & (len(partners.paired_rows) > 0)
+        if shown.any():
+            sources = np.resize(rng.permutation(partners.paired_rows), CASES)
+            pairs = np.unique(np.stack([sources, partners.draw(sources, rng)]), axis=1)
+            words = "the error between meshes of one person is {:.3f} mm, from {:.3f} ({:+.0%})"
+            compare = partial(self._errors, *pairs)
+            self._checks.append(Check("paired_mm", shown, compare, SURE, words))
+
+        labels = examples.labels.cpu().numpy()
+        for name, place in examples.schema.slices.items():
+            entries = np.isin(np.arange(len(shown)), np.arange(len(shown))[place])
+            known = rng.permutation(rows[~np.isnan(labels[rows, place.start])])[:CASES]
+            people = len(np.unique(examples.people[known]))
+            if shown[place].any() or people < 3 or len(np.unique(labels[known, place], axis=0)) < 2:
+                continue
+            confidence = LIKELY if people >= PEOPLE_FOR_LIKELY else SURE
+            words = "the energy score is {:.3f}, from {:.3f} ({:+.0%} of the edit's effect)"
+            compare = partial(self._energies, known, place)
+            self._checks.append(Check(f"energy/{name}", entries, compare, confidence, words))
+
+    def run(self) -> dict[str, float]:
+        """Sets what the generator is trusted with. "score" is minus the sum of those gains."""
+        editor, schema = self._editor, self._examples.schema
+        assert editor.generator is not None
+        trust = editor.generator.trust.fill_(1)
+        figures, lines, score = {}, {}, 0.0
+        trusted = np.full(len(trust), not editor.linear_edits)
+        for check in self._checks:
+            start, whole, scale = check.compare()
+            gain = (start.mean() - whole.mean()) / scale
+            figures[check.figure] = whole.mean()
+            needed = max(margin(start, whole, check.confidence) / scale, MIN_GAIN)
+            # With no linear edit to fall back on, there is nothing to be sure of.
+            if not (editor.linear_edits and gain <= needed):
+                trusted |= check.entries
+                score -= gain
+                names = [name for name, place in schema.slices.items() if check.entries[place][0]]
+                lines[", ".join(names)] = check.words.format(whole.mean(), start.mean(), -gain)
+        trust.copy_(torch.from_numpy(trusted))
+        idle = [name for name, place in schema.slices.items() if not trusted[place][0]]
+        lines |= {", ".join(idle): "no sure gain, so it is left out"} if idle else {}
+        self.verdict = "; ".join(f"for {names}, {words}" for names, words in lines.items())
+        return figures | {"score": score}
+
+    def _errors(self, rows: np.ndarray, truths: np.ndarray) -> Comparison:
+        examples, errors = self._examples, []
+        for part, _, _, results in self._edits(rows, examples.labels[truths]):
+            truth = examples.faces(truths[part])
+            misses = [self._editor.linear.without_rigid(each - truth) for each in results]
+            errors.append(torch.stack([each.norm(dim=-1).mean(1) for each in misses]))
+        start, whole = (_losses(each, examples.people[rows]) for each in torch.cat(errors, 1))
+        return Comparison(start, whole, max(start.mean(), 1e-6))
+
+    def _energies(self, rows: np.ndarray, place: slice) -> Comparison:
+        examples, editor = self._examples, self._editor
+        values = examples.labels[rows, place]
+        unlike = 1 - _likeness(values, values).cpu().double()
+        sources = np.resize(np.arange(len(rows)), CASES)
+        seeded = torch.Generator().manual_seed(0)
+        wanted = values[torch.multinomial(unlike[sources] + 1e-9, 1, generator=seeded)[:, 0]]
+        targets = examples.labels[rows[sources]]
+        targets[:, place] = wanted
+
+        features = []
+        for _, faces, source, results in self._edits(rows[sources], targets):
+            # The other attributes are evened out, so that any two faces can be compared.
+            usual = editor.linear.label_mean.repeat(len(faces), 1)
+            usual[:, place] = source[:, place]
+            evening = editor.linear.displacement(editor.read(faces, source), source, usual)
+            features.append(
+                torch.stack([self._features(each + evening) for each in (faces, *results)])
             )
-            for each in (editor, linear_only)
+        unedited, start, whole = torch.cat(features, 1)
+
+        people, real = examples.people[rows], unedited[: len(rows)]
+        none, before, after = (
+            _energy(real, values, people, each, wanted, people[sources])
+            for each in (unedited, start, whole)
         )
-        figures[name] = whole.mean()
-        chance += margin(linear, whole, CONFIDENCE)
-    return {**figures, "margin_mm": chance, "score": sum(figures.values()) + chance}
+        gap = none.mean() - _energy(real, values, people, real, values, people).mean()
+        return Comparison(before, after, max(gap, MIN_GAP * none.mean()))
+
+    def _features(self, faces: Tensor) -> Tensor:
+        editor = self._editor
+        assert editor.generator is not None
+        no_label = faces.new_zeros(1, editor.schema.width)
+        contrast = flat_pixels(editor.generator.contrast(editor.image(faces), no_label))
+        return contrast[:, ::FEATURE_STRIDE] / (contrast.shape[1] / FEATURE_STRIDE) ** 0.5
+
+    def _edits(
+        self, rows: np.ndarray, targets: Tensor
+    ) -> Iterator[tuple[slice, Tensor, Tensor, tuple[Tensor, Tensor]]]:
+        """By batches: the place, faces, their labels, and results before and with the generator."""
+        editor, examples = self._editor, self._examples
+        for first in range(0, len(rows), BATCH):
+            part = slice(first, first + BATCH)
+            faces = examples.faces(rows[part])
+            source, target = editor.complete(faces, examples.labels[rows[part]], targets[part])
+            start = editor.start(faces, source, target)
+            yield part, faces, source, (start, start + editor.correction(faces, source, target))
 
 
-def _distances(editor: ResidualEditor, faces: Tensor, others: Tensor) -> Tensor:
-    """(B,) mean vertex distances, less the rigid motion between the faces."""
-    return editor.linear.without_rigid(faces - others).norm(dim=-1).mean(1)
+def _energy(
+    real: Tensor,
+    values: Tensor,
+    people: np.ndarray,
+    forecasts: Tensor,
+    forecast_values: Tensor,
+    forecast_people: np.ndarray,
+) -> Losses:
+    """Each real face is forecast by those of other people, as far as their values are like its."""
+    strangers = torch.as_tensor(people[:, None] != forecast_people, device=real.device)
+    apart = torch.as_tensor(forecast_people[:, None] != forecast_people).to(real)
+    weights = _likeness(values, forecast_values) * strangers
+    pairs = ((weights @ apart) * weights).sum(1)
+    misses = (weights * torch.cdist(real, forecasts)).sum(1) / weights.sum(1)
+    spread = ((weights @ (torch.cdist(forecasts, forecasts) * apart)) * weights).sum(1) / pairs
+    usable = (pairs > 1e-3).cpu().numpy()
+    return _losses((misses - spread / 2)[usable], people[usable])
 
 
-def _paired_errors(editor: ResidualEditor, examples: Examples, cases: np.ndarray) -> Tensor:
-    errors = [
-        _distances(editor, _edit(editor, examples, source, target), examples.faces(target))
-        for source, target in _batches(cases)
-    ]
-    return torch.cat(errors)
+def _likeness(values: Tensor, others: Tensor) -> Tensor:
+    return (-((torch.cdist(values, others) / LABEL_BANDWIDTH) ** 2) / 2).exp()
 
 
-def _energy_scores(editor: ResidualEditor, examples: Examples, cases: np.ndarray) -> Tensor:
-    scores = []
-    for target, *sources in _batches(cases):
-        real = examples.faces(target)
-        one, other = (_edit(editor, examples, source, target) for source in sources)
-        misses = _distances(editor, one, real) + _distances(editor, other, real)
-        scores.append((misses - _distances(editor, one, other)) / 2)
-    return torch.cat(scores)
-
-
-def _edit(
-    editor: ResidualEditor, examples: Examples, rows: np.ndarray, target_rows: np.ndarray
-) -> Tensor:
-    return editor.edit(examples.faces(rows), examples.labels[rows], examples.labels[target_rows])
-
-
-def _batches(cases: np.ndarray) -> list[np.ndarray]:
-    return [cases[start : start + BATCH].T for start in range(0, len(cases), BATCH)]
+def _losses(values: Tensor, people: np.ndarray) -> Losses:
+    return Losses(values.cpu().numpy()[:, None], people)

@@ -1,4 +1,4 @@
-"""The residual recipe's networks, which work on geometric maps."""
+"""The network of models that were stored in formats 1 and 2. Nothing trains it any more."""
 
 from itertools import pairwise
 
@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+INPUT_UNIT_MM = 4.0
+CODE_WIDTH = 32
 CONDITION_WIDTH = 64
 
 
@@ -14,7 +16,6 @@ class Corrector(nn.Module):
 
     def __init__(self, width: int, label_width: int, code_width: int) -> None:
         super().__init__()
-        self.label_width = label_width
         channels = [width, 2 * width, 3 * width, 4 * width]
         # Two more channels tell the convolutions where on the face they are.
         self.down = nn.ModuleList(
@@ -22,7 +23,7 @@ class Corrector(nn.Module):
             for level, (inputs, outputs) in enumerate(pairwise([5, *channels]))
         )
         self.condition = nn.Sequential(
-            nn.Linear(label_width + code_width, CONDITION_WIDTH),
+            nn.Linear(label_width + min(code_width, CODE_WIDTH), CONDITION_WIDTH),
             nn.SiLU(),
             nn.Linear(CONDITION_WIDTH, CONDITION_WIDTH),
             nn.SiLU(),
@@ -34,21 +35,10 @@ class Corrector(nn.Module):
         )
         self.head = nn.Conv2d(width, 3, 3, padding=1, bias=False)
 
-    @torch.no_grad()
-    def initialize(self) -> None:
-        """Start at no correction, with labels that differ clearly from the first step on."""
-        for layer in self.modules():
-            if isinstance(layer, nn.Conv2d | nn.Linear):
-                nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
-        for modulation in self.modulations:
-            modulation.get_parameter("weight").mul_(0.5)
-        self.condition.get_parameter("0.weight")[:, : self.label_width].normal_()
-        self.head.weight.zero_()
-
     def forward(self, image: Tensor, code: Tensor, source: Tensor, target: Tensor) -> Tensor:
         """(B, 3, H, W) -> the same: the output for `target` less the output for `source`."""
         skips = []
-        features = _with_positions(image)
+        features, code = _with_positions(image / INPUT_UNIT_MM), code[:, :CODE_WIDTH]
         for convolution in self.down:
             features = F.silu(convolution(features))
             skips.append(features)
@@ -68,23 +58,6 @@ class Corrector(nn.Module):
             scale, shift = modulation(condition)[..., None, None].chunk(2, 1)
             features = F.silu(torch.addcmul(shift, features, 1 + scale))
         return features
-
-
-class Critic(nn.Module):
-    """Scores patches of a map for how real they look under a label, by projection."""
-
-    def __init__(self, width: int, label_width: int) -> None:
-        super().__init__()
-        layers: list[nn.Module] = []
-        for inputs, outputs in ((5, width), (width, 2 * width), (2 * width, 4 * width)):
-            layers += [nn.Conv2d(inputs, outputs, 3, stride=2, padding=1), nn.LeakyReLU(0.2)]
-        self.trunk = nn.Sequential(*layers)
-        self.projection = nn.Linear(label_width, 4 * width)
-
-    def forward(self, image: Tensor, labels: Tensor) -> Tensor:
-        """(B, 3, H, W) and (B, L) -> (B, patches). Unknown labels, NaN, have no part in it."""
-        features = self.trunk(_with_positions(image)).flatten(2)
-        return (self.projection(labels.nan_to_num())[:, None] @ features)[:, 0]
 
 
 def _with_positions(image: Tensor) -> Tensor:

@@ -213,7 +213,7 @@ def _files(good: Path) -> Iterator[Case]:
     maps = DAMAGE | _inconsistent(good / "face.gmap", "")
     yield from _spoilt("face.gmap", maps, "info {}", given(TRAIN, "face.gmap"))
     for recipe, names in (
-        ("residual", r"^(?!map|editor/network.[^h]|editor/linear.strength.[ho])"),
+        ("residual", r"^(?!map|editor/generator.[efglmu]|editor/linear.strength.[ho])"),
         ("paper", r"first.weight|layers.0.weight"),
     ):
         source = f"{recipe}/model.safetensors"

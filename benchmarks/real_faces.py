@@ -49,7 +49,7 @@ class London:
     def mesh(self, expression, person):
         return Mesh(self.faces[expression][person], self.file["faces"])
 
-    def train(self, shown, steps=0, own_map=False):
+    def train(self, shown, steps=0, own_map=False, without=()):
         """On `shown`, {expression: people}."""
         with tempfile.TemporaryDirectory() as name:
             folder, rows = Path(name), [("path", "subject", "expression")]
@@ -60,7 +60,8 @@ class London:
             with (folder / "labels.csv").open("w", newline="") as table:
                 csv.writer(table).writerows(rows)
             gmap = None if own_map else self._map
-            model = gmapkit.train(folder, folder / "run", gmap=gmap, steps=steps, report=len)
+            options = {"gmap": gmap, "steps": steps, "without": without, "report": len}
+            model = gmapkit.train(folder, folder / "run", **options)
         self._map = model.gmap
         return model
 
@@ -75,6 +76,12 @@ class London:
                 "model": model.translate(faces, {"expression": end}, {"expression": start}),
                 "model, not told": model.translate(faces, {"expression": end}),
             }
+            if model.provenance["steps"] and model.editor.linear_edits:
+                model.editor.use_network = False
+                results["network off"] = model.translate(
+                    faces, {"expression": end}, {"expression": start}
+                )
+                model.editor.use_network = True
             if np.array_equal(shown[start], shown[end]):
                 flat, offsets = before.reshape(len(before), -1), after - before
                 ridge = fit_ridge(flat, offsets.reshape(len(before), -1))
@@ -100,7 +107,8 @@ def london(args):
             order, folds = np.random.default_rng(seed).permutation(data.count), []
             for held_out in np.array_split(order, args.folds):
                 shown = layout(order[~np.isin(order, held_out)])
-                folds.append(data.errors(data.train(shown, args.steps), shown, held_out))
+                model = data.train(shown, args.steps, without=args.without)
+                folds.append(data.errors(model, shown, held_out))
             means = {name: np.mean([fold[name] for fold in folds], 0) for name in folds[0]}
             base = means.pop("mean offset")
             shares = "; ".join(f"{name} {(each / base).round(3)}" for name, each in means.items())
@@ -235,6 +243,7 @@ if __name__ == "__main__":
     defaults = {"seed": 0, "splits": 3, "folds": FOLDS, "steps": 0, "count": 200, "people": 20}
     for option, default in defaults.items():
         parser.add_argument(f"--{option}", type=int, default=default)
+    parser.add_argument("--without", action="append", default=[], help="for london")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", ".*moves nothing")
     jobs[arguments.job](arguments)

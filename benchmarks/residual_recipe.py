@@ -9,8 +9,8 @@ DATA holds train/ and test/. Results go to OUT/<variant>/<expression>/<the input
     network_off  told, with the linear model alone
     ridge        the baseline, where there are pairs: cross-validated ridge on the neutral face
 
-With a scorer, `python SCORER score DATA OUT/<variant>` is run for each. `--without` takes a
-part out of the linear model, and `--recipe paper` trains the paper's networks instead.
+With a scorer, `python SCORER score DATA OUT/<variant>` is run for each. The other options are those
+of `gmapkit train`.
 """
 
 import argparse
@@ -25,9 +25,6 @@ import gmapkit
 from gmapkit.data.dataset import open_dataset
 from gmapkit.mesh.alignment import rigid_fit
 from gmapkit.regression import fit_ridge
-from gmapkit.training.linear import cross_validation
-
-ABLATIONS = ("locality", "transfer", "strength")
 
 
 def rows_with(dataset, expression):
@@ -62,19 +59,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--minutes", type=float, default=2)
+    parser.add_argument("--minutes", type=float)
     parser.add_argument("--device")
     parser.add_argument("--scorer", type=Path)
     parser.add_argument("--recipe", default="residual")
-    parser.add_argument("--without", choices=ABLATIONS)
+    parser.add_argument("--without", action="append", default=[])
+    parser.add_argument("--unpaired", action="store_true")
     args = parser.parse_args()
-    if args.without:
-        for trials in (cross_validation.EDIT_TRIALS, cross_validation.LIKELIHOOD_TRIALS):
-            trials[:] = [trial for trial in trials if trial.part != args.without]
 
     wall, cpu = time.monotonic(), time.process_time()
-    options = {"minutes": args.minutes, "device": args.device, "force": True, "report": print}
-    gmapkit.train(args.data / "train", args.out / "run", recipe=args.recipe, **options)
+    passed_on = ("minutes", "device", "recipe", "without", "unpaired")
+    options = {name: getattr(args, name) for name in passed_on}
+    gmapkit.train(args.data / "train", args.out / "run", force=True, report=print, **options)
     print(f"trained in {time.monotonic() - wall:.0f} s, {time.process_time() - cpu:.0f} s of CPU")
     file = args.out / "run" / "model.safetensors"
     model = gmapkit.load_model(file)
@@ -90,9 +86,9 @@ def main():
         "estimated": model_results(model, meshes, expressions, None, use_network=True),
         "network_off": model_results(model, meshes, expressions, neutral, use_network=False),
     }
-    if len(train.subject_names) < len(train):
+    if len(train.subject_names) < len(train) and not args.without:
         variants["ridge"] = ridge_results(train, meshes, expressions)
-    if args.without or args.recipe != "residual":
+    if "linear" in args.without or args.recipe != "residual":
         variants = {"given": variants["given"]}
     for variant, results in variants.items():
         for expression, name, mesh in results:

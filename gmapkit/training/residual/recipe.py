@@ -76,10 +76,13 @@ class ResidualRecipe(Recipe):
         self.partners = Partners(examples, examples.training, editor.linear.terms.action_entries)
         self._unshown = examples.labels.nan_to_num().cpu().numpy() * ~self.partners.shown_entries
         self._shown = examples.upload(self.partners.shown_entries)
-        self._paired_share = 1.0 if self.partners.shown_entries.all() else PAIRED_SHARE
+        all_paired = bool(self.partners.shown_entries.all())
+        self._paired_share = 1.0 if all_paired else PAIRED_SHARE
         self._validation = Validation(editor, examples, self.partners.shown_entries)
         dtype = compute_dtype(settings.precision, world.device)
-        self.update = Update(editor, world, dtype, settings.without, settings.learning_rate)
+        self.update = Update(
+            editor, world, dtype, settings.without, settings.learning_rate, all_paired
+        )
         parts = ("generator", "critic", "generator_adam", "critic_adam")
         return {name: getattr(self.update, name) for name in parts}
 

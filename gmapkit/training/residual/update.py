@@ -19,24 +19,26 @@ class Tuning(NamedTuple):
     learning_rate: float
     critic_rate: float
     critic_decay: float
-    average_decay: float
+    momentum: float
     weights: dict[str, float]
 
 
 _COMMON = {"adversarial": 1.0, "classification": 0.04, "regression": 0.04, "cycle": 1.0}
 FROM_NOTHING = Tuning(
-    2e-3, 2e-3, 0.0, 0.99, _COMMON | {"reconstruction": 0.02, "symmetry": 0.2, "paired": 30.0}
+    2e-3, 2e-3, 0.3, 0.5, _COMMON | {"reconstruction": 0.02, "symmetry": 0.2, "paired": 10.0}
 )
 # Little is left to learn, so the critic would soon know the training faces by heart.
 FROM_LINEAR = Tuning(
-    1e-3, 2e-3, 1.0, 0.997, _COMMON | {"reconstruction": 1.0, "symmetry": 1.0, "paired": 3.0}
+    1e-3, 2e-3, 1.0, 0.0, _COMMON | {"reconstruction": 1.0, "symmetry": 1.0, "paired": 3.0}
 )
+ALL_PAIRED_WEIGHT = 30.0
+"""Beside attributes without pairs, so heavy a loss would take over the layers that they share."""
 CRITIC_WEIGHTS = {"adversarial": 1.0, "classification": 1.0, "regression": 0.05, "penalty": 2.5}
 PENALTY_INTERVAL = 8
 CYCLED_SHARE = 0.5
+AVERAGE_DECAY = 0.997
 OUTLIER_MM = 0.3
 """The paired loss is quadratic below this distance, and linear above it."""
-BETA = 0.0
 
 
 class Batch(NamedTuple):
@@ -61,6 +63,7 @@ class Update:
         dtype: torch.dtype,
         without: Collection[str],
         learning_rate: float | None,
+        all_paired: bool,
     ) -> None:
         assert editor.generator is not None
         self.editor, self.average, self.dtype = editor, editor.generator, dtype
@@ -68,8 +71,9 @@ class Update:
         tuning = FROM_LINEAR if editor.linear_edits else FROM_NOTHING
         scale = learning_rate / tuning.learning_rate if learning_rate else 1.0
         self.rates = (scale * tuning.learning_rate, scale * tuning.critic_rate)
-        self._average_decay = tuning.average_decay
         self.weights = {name: w * (name not in without) for name, w in tuning.weights.items()}
+        if all_paired:
+            self.weights["paired"] = ALL_PAIRED_WEIGHT
         if not mirrors_face(gmap, editor.linear.mean):
             self.weights["symmetry"] = 0.0
         self._asymmetric = torch.tensor(schema.asymmetric_entries, device=device).float()
@@ -81,8 +85,9 @@ class Update:
         self.critic = Critic(gmap.size, schema.width, width, "pyramid" not in without).to(device)
         self._round_trip = world.parallel(_RoundTrip(self))
         self._critic_losses = world.parallel(_CriticLosses(self.critic, self._numeric))
+        betas = (tuning.momentum, 0.99)
         self.generator_adam, self.critic_adam = (
-            torch.optim.AdamW(net.parameters(), betas=(BETA, 0.99), weight_decay=decay, fused=True)
+            torch.optim.AdamW(net.parameters(), betas=betas, weight_decay=decay, fused=True)
             for net, decay in ((self.generator, 0.0), (self.critic, tuning.critic_decay))
         )
 
@@ -124,7 +129,7 @@ class Update:
             for mean, new in zip(
                 self.average.parameters(), self.generator.parameters(), strict=True
             ):
-                mean.lerp_(new, max(1 - self._average_decay, 4 / (index + 4)))
+                mean.lerp_(new, max(1 - AVERAGE_DECAY, 4 / (index + 4)))
         return {
             f"{network}/{name}": loss.detach()
             for network, each in (("critic", critic_losses), ("generator", losses))

@@ -26,7 +26,7 @@ add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-ipa-pure-const;-fno-i
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
 find_package(OpenMP COMPONENTS CXX)
-pybind11_add_module(_native NO_EXTRAS csrc/binding.cpp csrc/cpu/select.cpp)
+pybind11_add_module(_native NO_EXTRAS csrc/binding.cpp csrc/cpu/plan.cpp csrc/cpu/select.cpp)
 target_compile_definitions(_native PRIVATE GMAPKIT_THREADED=$<BOOL:${OpenMP_CXX_FOUND}>)
 
 # Watertight coverage needs each product rounded by itself; see csrc/triangle.h.
@@ -35,7 +35,7 @@ set_source_files_properties(csrc/cpu/cover.cpp csrc/cpu/rows.cpp
 
 function(add_cpu_kernels name)
   add_library(${name} OBJECT csrc/cpu/blend.cpp csrc/cpu/cover.cpp csrc/cpu/multiply.cpp
-    csrc/cpu/rows.cpp csrc/cpu/slope.cpp csrc/cpu/table.cpp)
+    csrc/cpu/planned.cpp csrc/cpu/rows.cpp csrc/cpu/slope.cpp csrc/cpu/table.cpp)
   target_compile_definitions(${name} PRIVATE GMAPKIT_TARGET=${name})
   target_compile_options(${name} PRIVATE -Wall -Wextra -Wno-psabi -fno-math-errno
     -fno-trapping-math ${ARGN})
@@ -47,6 +47,7 @@ endfunction()
 
 # Narrowest first: of the standard library's inline functions, the linker keeps the first copy.
 add_cpu_kernels(baseline)
+target_sources(baseline PRIVATE csrc/cpu/halving.cpp)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|amd64|AMD64")
   set(avx2_flags -mavx2 -mfma -mf16c)
   add_cpu_kernels(avx2 ${avx2_flags})

@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <string>
 
+#include "cpu/halving.h"
 #include "dlpack.h"
 #include "kernels.h"
 
@@ -106,6 +107,23 @@ public:
                 dense(triangles, "triangles", {layout.items, height, width}), "triangles");
         }
         return layout;
+    }
+
+    Planes planes(pybind11::handle object, const char* name) {
+        const dlpack::Tensor tensor = view(object, name);
+        const int64_t *shape = tensor.shape, *strides = tensor.strides;
+        require(tensor.ndim == 4 && real_type(tensor, name) == Dtype::float32 && !on_cuda(), name,
+                "must have 4 dimensions, and be float32 on the CPU");
+        require(shape[1] * shape[2] * shape[3] > 0 && (shape[3] == 1 || strides[3] == 1) &&
+                    (shape[2] == 1 || strides[2] == shape[3]),
+                name, "must have dense lines");
+        return {static_cast<float*>(tensor.data),
+                shape[0],
+                shape[1],
+                shape[2],
+                shape[3],
+                strides[0],
+                strides[1]};
     }
 
     void* pixel_weights(pybind11::handle object, const Layout& layout) {

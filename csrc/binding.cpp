@@ -3,6 +3,7 @@
 
 #include "arguments.h"
 #include "backends.h"
+#include "cpu/plan.h"
 #include "io/obj.h"
 
 namespace py = pybind11;
@@ -62,6 +63,28 @@ void multiply(py::handle source, py::handle index, py::handle weights, py::handl
     if (!is_empty(to)) run(arguments, threads, &Kernels::multiply, matrix, from, to);
 }
 
+OwnedPlan make_plan(py::handle index, py::handle weights, py::handle transposed_index,
+                    py::handle transposed_weights, int64_t rows, int64_t columns) {
+    Arguments arguments(exchange());
+    require(rows >= 0 && columns >= 0, "shape", "must not be negative");
+    const Sparse matrix = arguments.sparse(index, weights, narrow(rows, "shape"), Dtype::float32);
+    const Sparse transpose = arguments.sparse(transposed_index, transposed_weights,
+                                              narrow(columns, "shape"), Dtype::float32);
+    require(!arguments.on_cuda(), "index", "must be on the CPU");
+    py::gil_scoped_release unlocked;
+    return OwnedPlan(matrix, transpose, rows, columns);
+}
+
+void multiply_planned(const OwnedPlan& owned, py::handle source, py::handle out, int threads) {
+    Arguments arguments(exchange());
+    const Plan plan = owned.view();
+    const Field from = arguments.field(source, "source");
+    const Field to = arguments.output(out, Dtype::float32, from.items, from.channels);
+    require(from.dtype == to.dtype && !arguments.on_cuda(), "source", "must be float32 on the CPU");
+    require(from.rows == plan.columns && to.rows == plan.rows, "source", "has the wrong shape");
+    if (!is_empty(to)) run(arguments, threads, &Kernels::multiply_planned, plan, from, to);
+}
+
 template <bool Transposed>
 void blend(py::handle source, py::handle uv, py::handle faces, py::handle triangles, int64_t height,
            int64_t width, bool align_corners, py::handle out, int threads) {
@@ -98,6 +121,33 @@ void cover(py::handle uv, py::handle faces, py::handle triangles, int64_t height
     const Layout layout = arguments.layout(uv, faces, triangles, height, width, align_corners);
     void* out = arguments.pixel_weights(weights, layout);
     if (layout.items > 0) run(arguments, threads, &Kernels::cover, layout, out);
+}
+
+void check_halved(const Planes& fine, const Planes& coarse) {
+    require(coarse.count == fine.count && coarse.channels == fine.channels &&
+                coarse.height == std::max<int64_t>(fine.height / 2, 1) &&
+                coarse.width == std::max<int64_t>(fine.width / 2, 1),
+            "out", "has the wrong shape");
+}
+
+void halve(py::handle source, py::handle out, int threads) {
+    Arguments arguments(exchange());
+    const Planes from = arguments.planes(source, "source"), to = arguments.planes(out, "out");
+    check_halved(from, to);
+    py::gil_scoped_release unlocked;
+    baseline::halve(from, to, std::max(threads, 1));
+}
+
+void add_doubled(py::handle source, py::handle addend, py::handle out, int threads) {
+    Arguments arguments(exchange());
+    const Planes from = arguments.planes(source, "source"), to = arguments.planes(out, "out");
+    const Planes added = arguments.planes(addend, "addend");
+    check_halved(to, from);
+    require(added.count == to.count && added.height == to.height && added.width == to.width &&
+                added.channels == to.channels,
+            "addend", "has the wrong shape");
+    py::gil_scoped_release unlocked;
+    baseline::add_doubled(from, added, to, std::max(threads, 1));
 }
 
 template <typename T>
@@ -154,10 +204,15 @@ PYBIND11_MODULE(_native, module) {
     using namespace gmapkit;
     bind_mesh_text(module);
     module.def("multiply", multiply);
+    py::class_<OwnedPlan>(module, "Plan", py::module_local())
+        .def(py::init(&make_plan))
+        .def("multiply", multiply_planned);
     module.def("gather", blend<false>);
     module.def("scatter", blend<true>);
     module.def("slope", slope);
     module.def("cover", cover);
+    module.def("halve", halve);
+    module.def("add_doubled", add_doubled);
     module.attr("instruction_set") = cpu_backend().instruction_set;
     module.attr("threaded") = bool(GMAPKIT_THREADED);
 #ifdef GMAPKIT_CUDA_ARCHITECTURES

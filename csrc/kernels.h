@@ -29,6 +29,8 @@ struct Sparse {
     int32_t entries;
 };
 
+struct Plan;  // cpu/plan.h
+
 // Where points lie on an image. With faces, a row is a pixel that blends its triangle's three
 // points; without, a row is a point that blends the four pixels around it.
 struct Layout {
@@ -62,6 +64,8 @@ struct Kernels {
                   const Launch&);
     // Fills layout.triangles and, if not null, (items, height, width, 3) weights of uv's type.
     void (*cover)(const Layout&, void* weights, const Launch&);
+    // `multiply` in float32, for a matrix that was rearranged beforehand. Only the CPU has it.
+    void (*multiply_planned)(const Plan&, const Field& source, const Field& out, const Launch&);
 };
 
 }  // namespace gmapkit

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag, grid_sample
+from torch.nn.functional import avg_pool2d, embedding_bag, grid_sample
 
 from gmapkit import GeometricMap
 from gmapkit.maps.matrices import rasterizing_matrices, sampling_matrices
@@ -39,9 +39,42 @@ def samplers(gmap: GeometricMap, compiled: bool) -> dict[str, Operator]:
     }
 
 
-def sample_grid(image: Tensor, grid: Tensor) -> Tensor:
+def sample_grid(image: Tensor, grid: Tensor, align_corners: bool = True) -> Tensor:
     grid = grid.expand(len(image), -1, -1, -1)
-    return grid_sample(image, grid, padding_mode="border", align_corners=True).squeeze(2).mT
+    return grid_sample(image, grid, "bilinear", "border", align_corners).squeeze(2).mT
+
+
+def mipmappers(uv: Tensor, level: Tensor) -> dict[str, Operator]:
+    """It knows the levels beforehand: it pools no further, and reads each for its points alone."""
+    shares = [(1 - (level - k).abs()).clamp(min=0) for k in range(int(level.max().ceil()) + 1)]
+    points = [share.nonzero()[:, 0] for share in shares]
+    reads = [
+        (own, (2 * uv[own] - 1)[None, None], share[own, None])
+        for own, share in zip(points, shares, strict=True)
+    ]
+
+    def pooled(image: Tensor) -> Tensor:
+        total = image.new_zeros(len(image), len(uv), image.shape[1])
+        for k, (own, grid, share) in enumerate(reads):
+            image = avg_pool2d(image, 2) if k else image
+            if len(own):
+                total = total.index_add(1, own, sample_grid(image, grid, False) * share)
+        return total
+
+    return {"avg_pool2d, grid_sample": pooled}
+
+
+def compressed_rows(gmap: GeometricMap) -> dict[str, Operator]:
+    """gmapkit's general kernel, which other dtypes and the GPU use."""
+    rasterizing, sampling = (
+        [(t.float() if t.is_floating_point() else t).to(gmap.device) for t in make(gmap.tables)]
+        for make in (rasterizing_matrices, sampling_matrices)
+    )
+    rasterize, sample = torch.ops.gmapkit.rasterize.default, torch.ops.gmapkit.sample.default
+    return {
+        "rasterize": lambda values: rasterize(values, *rasterizing, *gmap.size, True),
+        "sample": lambda image: sample(image, *sampling),
+    }
 
 
 class _Product(torch.autograd.Function):

@@ -3,16 +3,18 @@
 python benchmarks/ops/run.py [--device cuda] [--chart operators.png]
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
+from statistics import geometric_mean
 from typing import NamedTuple
 
 import click
 import torch
-from baselines import rasterizers, sample_grid, samplers
+from baselines import compressed_rows, mipmappers, rasterizers, sample_grid, samplers
 from timing import Job, copy_job, passes, race
-from workloads import CELLS, Cell, image_like, layout
+from workloads import CELLS, TEXTURE_CELLS, Cell, image_like, layout
 
 import gmapkit
 from gmapkit.ops import describe_backends, pure_torch
@@ -21,7 +23,7 @@ from gmapkit.ops import describe_backends, pure_torch
 class Contest(NamedTuple):
     case: str
     operator: str
-    jobs: Mapping[str, Job]  # "gmapkit", "copy" and the baselines
+    jobs: Mapping[str, Job]  # "gmapkit", "copy", perhaps "rows", and the baselines
 
 
 class Result(NamedTuple):
@@ -31,6 +33,8 @@ class Result(NamedTuple):
     baseline: str
     speedup: float
     over_copy: float
+    over_rows: float
+    """The speed-up over gmapkit's own product of compressed rows, through the dispatcher."""
 
 
 def fixed_contests(cell: Cell, gmap: gmapkit.GeometricMap, compiled: bool) -> Iterator[Contest]:
@@ -40,7 +44,7 @@ def fixed_contests(cell: Cell, gmap: gmapkit.GeometricMap, compiled: bool) -> It
         ("rasterize", gmap.rasterize, rasterizers, values, image),
         ("sample", gmap.sample, samplers, image, values),
     ]:
-        operators = {"gmapkit": ours, **rivals(gmap, compiled)}
+        operators = {"gmapkit": ours, "rows": compressed_rows(gmap)[name], **rivals(gmap, compiled)}
         expected = ours(source)
         for rival, operator in operators.items():
             agreeing = (operator(source) - expected).abs().lt(1e-3).float().mean()
@@ -68,6 +72,20 @@ def free_contests(cell: Cell, uv: torch.Tensor, faces: torch.Tensor) -> Iterator
     yield Contest(str(cell), "free rasterize both, shared uv", jobs)
 
 
+def mipmap_contest(cell: Cell, gmap: gmapkit.GeometricMap) -> Iterator[Contest]:
+    image, level = image_like(cell, gmap.device), gmap.levels()
+    values = torch.randn(cell.batch, cell.vertices, cell.channels, device=gmap.device)
+    ours = partial(gmapkit.sample, uv=gmap.uv, level=level, align_corners=False)
+    operators = {"gmapkit": ours, **mipmappers(gmap.uv, level)}
+    for rival, operator in operators.items():
+        if (operator(image) - ours(image)).abs().max() > 1e-2:
+            raise click.ClickException(f"{rival} computes something else in {cell}.")
+    for label, back in [("forward", None), ("both", values)]:
+        jobs = {rival: passes(operator, [image], back) for rival, operator in operators.items()}
+        copy = copy_job(image.nbytes, 1 + (back is not None), gmap.device)
+        yield Contest(str(cell), f"mipmapped {label}", {**jobs, "copy": copy})
+
+
 def coverage_contests(uv: torch.Tensor, faces: torch.Tensor) -> Iterator[Contest]:
     for size in (128, 1024):
         job = partial(gmapkit.coverage, uv, faces, size)
@@ -78,10 +96,10 @@ def coverage_contests(uv: torch.Tensor, faces: torch.Tensor) -> Iterator[Contest
 
 def judge(contest: Contest, device: torch.device, graphs: bool) -> Result:
     times = race(contest.jobs, device, graphs)
-    ours, copy = times.pop("gmapkit"), times.pop("copy")
+    ours, copy, rows = times.pop("gmapkit"), times.pop("copy"), times.pop("rows", math.nan)
     best = min(times, key=times.__getitem__)
     operator = contest.operator + (", graph" if graphs else "")
-    return Result(contest.case, operator, ours, best, times[best] / ours, ours / copy)
+    return Result(contest.case, operator, ours, best, times[best] / ours, ours / copy, rows / ours)
 
 
 def draw_chart(results: list[Result], title: str, path: Path) -> None:
@@ -119,14 +137,16 @@ def draw_chart(results: list[Result], title: str, path: Path) -> None:
 @click.option(
     "--cell", "chosen", type=int, multiple=True, help="Only this row of the grid, from 0."
 )
-@click.option("--map", "map_file", type=Path, help="Use this map's layout for every cell.")
+@click.option(
+    "--layout", "layout_file", type=Path, help="A map, or a mesh with UVs, for all cells."
+)
 @click.option("--compile/--no-compile", "compiled", default=True, help="Include torch.compile.")
 @click.option("--rehearse", is_flag=True, help="Time nothing: only fill torch.compile's cache.")
 def main(
     device_name: str,
     chart: Path,
     chosen: tuple[int, ...],
-    map_file: Path | None,
+    layout_file: Path | None,
     compiled: bool,
     rehearse: bool,
 ) -> None:
@@ -134,23 +154,30 @@ def main(
     # Waking autograd's GPU thread takes longer than most of these cases, and a network pays for it
     # once, not once an operator.
     torch.autograd.set_multithreading_enabled(False)
-    given = gmapkit.GeometricMap.load(map_file) if map_file else None
+    given = None
+    if layout_file:
+        is_map = layout_file.suffix == ".gmap"
+        given = (gmapkit.GeometricMap.load if is_map else gmapkit.map_from_mesh)(layout_file)
 
     def contests() -> Iterator[Contest]:
         for number in chosen or range(len(CELLS)):
             cell = CELLS[number]
-            uv, faces = (given.uv, given.faces) if given else layout(cell.vertices)
-            uv, faces, cell = uv.to(device), faces.to(device), cell._replace(vertices=len(uv))
-            gmap = gmapkit.GeometricMap.from_uv(uv, faces, cell.size)
+            if given:
+                gmap = given.resized(cell.size).to(device)
+            else:
+                gmap = gmapkit.GeometricMap.from_uv(*layout(cell.vertices), cell.size).to(device)
+            uv, faces, cell = gmap.uv, gmap.faces, cell._replace(vertices=len(gmap.uv))
             yield from fixed_contests(cell, gmap, compiled)
-            if number < 2:
+            if number in TEXTURE_CELLS:
+                yield from mipmap_contest(cell, gmap)
+            if number < 2 and not given:
                 yield from free_contests(cell, uv, faces)
-            if number == 0:
+            if number == 0 and not given:
                 yield from coverage_contests(uv, faces)
 
     click.echo(f"torch {torch.__version__}\n{describe_backends()}\n")
-    click.echo("| case | operator | ms | best baseline | speed-up | time over copy |")
-    click.echo("|---|---|--:|---|--:|--:|")
+    click.echo("| case | operator | ms | best baseline | speed-up | over copy | over rows |")
+    click.echo("|---|---|--:|---|--:|--:|--:|")
     results = []
     for contest in contests():
         torch.cuda.empty_cache()  # the pools of finished CUDA graphs
@@ -163,9 +190,13 @@ def main(
             results.append(result := judge(contest, device, graphs))
             click.echo(
                 f"| {result.case} | {result.operator} | {1000 * result.seconds:.3g} "
-                f"| {result.baseline} | {result.speedup:.1f} | {result.over_copy:.1f} |"
+                f"| {result.baseline} | {result.speedup:.1f} | {result.over_copy:.1f} "
+                f"| {result.over_rows:.1f} |"
             )
-    if results:
+    if fixed := [result for result in results if math.isfinite(result.over_rows)]:
+        ours = geometric_mean(result.speedup for result in fixed)
+        rows = geometric_mean(result.speedup / result.over_rows for result in fixed)
+        click.echo(f"\nFixed maps' geometric mean speed-up: {ours:.2f}; as rows alone: {rows:.2f}")
         draw_chart(results, f"Fixed-map operators, float32, {device.type}", chart)
 
 

@@ -29,8 +29,8 @@ def race(jobs: Mapping[str, Job], device: torch.device, graphs: bool = False) ->
     if graphs:
         jobs = {name: _captured(job) for name, job in jobs.items()}
     first = {name: min(seconds(job, 1), seconds(job, 1)) for name, job in jobs.items()}
-    # A rival this far behind the two leaders cannot be the baseline, so it is not run again.
-    hopeless = 4 * sorted(first.values())[:3][-1]
+    # A rival this far behind the leaders cannot be the baseline, so it is not run again.
+    hopeless = 4 * sorted(first.values())[:4][-1]
     times: dict[str, list[float]] = {name: [] for name in jobs if first[name] <= hopeless}
     for _ in range(ROUNDS):
         for name, found in times.items():

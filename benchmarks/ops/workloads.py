@@ -37,7 +37,11 @@ CELLS = [
     Cell(1, 200_000, 1024, 32, True),
     Cell(32, 200_000, 512, 3, True),
     Cell(32, 200_000, 1024, 1, False),
+    Cell(1, 10_857, 128, 3, True),
+    Cell(1, 10_857, 1024, 3, True),
+    Cell(1, 10_857, 1024, 3, False),
 ]
+TEXTURE_CELLS = (17, 18)
 
 
 @cache

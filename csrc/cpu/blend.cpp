@@ -2,13 +2,13 @@
 #include "cpu/cpu.h"
 #include "cpu/groups.h"
 #include "cpu/parallel.h"
+#include "cpu/plan.h"
 
 namespace gmapkit::GMAPKIT_TARGET {
 namespace {
 
 // Rows are written out in blocks, which bounds the scratch memory and keeps entries below 2^31.
 constexpr int64_t kBlockRows = 1 << 15;
-constexpr int64_t kTileRows = 128;
 
 // Calls body(layout item, the source's items for it, the output's, threads).
 template <class Body>
@@ -59,11 +59,39 @@ void scatter_rows(const int32_t* columns, const A* weights, int taps, int64_t ro
     }
 }
 
+// With far fewer taps than output rows, clearing the output is nearly all the work.
+template <class T>
+void scatter_few(const Layout& layout, int64_t item, const Field& source, const Field& out,
+                 int threads) {
+    using A = Acc<T>;
+    const int taps = taps_of(layout);
+    const int64_t numbers = out.items * out.rows * out.channels;
+    parallel_shares(numbers, threads_for(numbers / 4, threads), [&](int64_t begin, int64_t end) {
+        std::memset(static_cast<A*>(out.data) + begin, 0, (end - begin) * sizeof(A));
+    });
+    const Scratch<int32_t> columns(source.rows * taps);
+    const Scratch<A> weights(source.rows * taps);
+    fill_weights<A>(layout, item, 0, source.rows, columns, weights);
+    parallel_shares(out.items, threads, [&](int64_t first, int64_t last) {
+        for (int64_t own = first; own < last; ++own) {
+            for (int64_t tap = 0; tap < source.rows * taps; ++tap) {
+                if (!in_range(columns[tap], out.rows)) continue;
+                const T* from = element<T>(source, own, tap / taps, 0);
+                A* to = element<A>(out, own, columns[tap], 0);
+                for (int64_t c = 0; c < out.channels; ++c)
+                    to[c * out.channel_stride] += weights[tap] * A(from[c * source.channel_stride]);
+            }
+        }
+    });
+}
+
 // Each group is summed by one thread in row order, so the result never depends on timing.
 template <class T>
 void scatter_items(const Layout& layout, int64_t item, const Field& source, const Field& out,
                    int threads) {
     using A = Acc<T>;
+    if (4 * source.rows * taps_of(layout) < out.rows)
+        return scatter_few<T>(layout, item, source, out, threads);
     if (source.channels == 1 && source.items > 1)
         return scatter_items<T>(layout, item, items_as_channels(source), items_as_channels(out),
                                 threads);

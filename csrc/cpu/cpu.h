@@ -6,6 +6,7 @@
 namespace gmapkit::GMAPKIT_TARGET {
 
 void multiply(const Sparse&, const Field& source, const Field& out, const Launch&);
+void multiply_planned(const Plan&, const Field& source, const Field& out, const Launch&);
 void gather(const Layout&, const Field& source, const Field& out, const Launch&);
 void scatter(const Layout&, const Field& source, const Field& out, const Launch&);
 void slope(const Layout&, const Field& source, const Field& cotangent, const Field& out,

@@ -198,6 +198,14 @@ public:
                 for (int q = 0; q < 4; ++q) store<16>(self.quad_[q] + 3 * (begin + done), block[q]);
             }
         }
+        if constexpr (Size == 1 && Count == 3 && kWide<A> == 16) {
+            for (; stride == 3 && done + 6 <= rows; done += 4) {
+                const auto four = load<16>(tile + done * lanes);
+                store<16>(
+                    self.quad_[0] + 3 * (begin + done),
+                    GMAPKIT_SHUFFLE(four, four, 0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0));
+            }
+        }
         for (int q = 0; q < Size; ++q) {
             T* to = quad_[q] + begin * stride;
             const A* from = tile + 4 * q;

@@ -1,106 +1,44 @@
-// A sparse matrix times a batch: every operator of a fixed map, and the gathers of free layouts.
+// A matrix in compressed rows times a batch: a fixed map's operators, and free layouts' gathers.
 #include "cpu/cpu.h"
-#include "cpu/groups.h"
-#include "cpu/parallel.h"
+#include "cpu/product.h"
 
 namespace gmapkit::GMAPKIT_TARGET {
 namespace {
 
-constexpr int64_t kTileRows = 128;
-// Rows of a source larger than the core's cache are fetched this many entries early.
-constexpr int64_t kCacheBytes = 1 << 20;
-constexpr size_t kEntriesAhead = 48;
+struct CompressedRows {
+    Sparse matrix;
+    int64_t columns, entries;
 
-template <bool Prefetch, class A, class Reader>
-__attribute__((noinline)) void multiply_rows(const Sparse matrix, int64_t columns, int64_t begin,
-                                             int64_t end, const Reader& source,
-                                             A* __restrict tile) {
-    const Reader reader = source;
-    const A* weights = static_cast<const A*>(matrix.weights);
-    for (int64_t row = begin; row < end; ++row) {
-        decltype(reader.exact(0)) sum{};
-        const Entries entries(matrix, row);
-        for (size_t entry = entries.begin; entry < entries.end; ++entry) {
-            if constexpr (Prefetch)
-                reader.prefetch(
-                    matrix.columns[lesser<size_t>(entry + kEntriesAhead, matrix.entries - 1)]);
-            const uint32_t column = matrix.columns[entry];
-            if (__builtin_expect(column < uint32_t(reader.quick_rows), 1))
-                sum.add(weights[entry], reader.quick(column));
-            else if (column < columns)
-                sum.add(weights[entry], reader.exact(column));
-        }
-        sum.write(tile + (row - begin) * (sizeof sum / sizeof(A)));
-    }
-}
-
-bool is_planar(const Field& field) { return field.row_stride == 1 && field.channels > 1; }
-
-// Whether to copy a group's lanes side by side before reading them, which each of `sharers` threads
-// then does. Planes are dear to read: they are usually a power of two apart, and evict each other.
-bool packing_pays(const Sparse& matrix, const Field& source, int64_t sharers) {
-    const int64_t copied = source.rows * sharers, read = matrix.entries;
-    if (is_planar(source)) return 4 * read >= copied * sharers;
-    return source.channels % 16 != 0 && read >= 2 * copied;
-}
-
-template <class T, class Groups>
-void multiply_groups(const Sparse& matrix, const Field& source, const Field& out,
-                     const Groups& groups, int threads) {
-    using A = Acc<T>;
-    constexpr int lanes = Groups::lanes;
-    const int64_t tiles = ceil_div(out.rows, kTileRows);
-    threads = threads_for(groups.count * Groups::size * (matrix.entries + out.rows), threads);
-    const bool pack =
-        Groups::size == 4 && packing_pays(matrix, source, ceil_div(threads, groups.count));
-    const bool far = source.rows * lanes * int64_t(sizeof(A)) > kCacheBytes;
-
-    parallel_shares(groups.count * tiles, threads, [&](int64_t first, int64_t last) {
-        const Scratch<A> packed(pack ? source.rows * lanes : 0);
-        alignas(64) A tile[kTileRows * lanes];
-        for (int64_t index = first / tiles; index * tiles < last; ++index) {
-            const auto from = group_of<T>(source, groups, index),
-                       to = group_of<T>(out, groups, index);
-            const int64_t end = lesser((last - index * tiles) * kTileRows, out.rows);
-            const auto run = [&](const auto reader) {
-                const auto kernel = far ? multiply_rows<reader.prefetches, A, decltype(reader)>
-                                        : multiply_rows<false, A, decltype(reader)>;
-                int64_t begin = greater<int64_t>(first - index * tiles, 0) * kTileRows;
-                for (; begin < end; begin += kTileRows) {
-                    const int64_t stop = lesser(begin + kTileRows, end);
-                    kernel(matrix, source.rows, begin, stop, reader, tile);
-                    to.write_tile(begin, stop, tile);
-                }
-            };
-            if constexpr (Groups::size == 4) {
-                if (pack) {
-                    from.read_tile(0, source.rows, packed);
-                    run(SolidReader<A, 4>{packed, lanes, source.rows});
-                    continue;
-                }
+    template <bool Prefetch, class A, class Reader>
+    __attribute__((noinline)) void multiply_tile(int64_t begin, int64_t end, const Reader& source,
+                                                 A* __restrict tile) const {
+        const Reader reader = source;
+        const Sparse matrix = this->matrix;
+        const A* weights = static_cast<const A*>(matrix.weights);
+        for (int64_t row = begin; row < end; ++row) {
+            decltype(reader.exact(0)) sum{};
+            const Entries own(matrix, row);
+            for (size_t entry = own.begin; entry < own.end; ++entry) {
+                if constexpr (Prefetch)
+                    reader.prefetch(
+                        matrix.columns[lesser<size_t>(entry + kEntriesAhead, matrix.entries - 1)]);
+                const uint32_t column = matrix.columns[entry];
+                if (__builtin_expect(column < uint32_t(reader.quick_rows), 1))
+                    sum.add(weights[entry], reader.quick(column));
+                else if (column < columns)
+                    sum.add(weights[entry], reader.exact(column));
             }
-            from.with_reader(run);
+            sum.write(tile + (row - begin) * (sizeof sum / sizeof(A)));
         }
-    });
-}
+    }
+};
 
 }  // namespace
 
 void multiply(const Sparse& matrix, const Field& source, const Field& out, const Launch& launch) {
-    if (source.channels == 1 && source.items > 1)
-        return multiply(matrix, items_as_channels(source), items_as_channels(out), launch);
     with_type(source.dtype, [&](auto type) {
-        using T = decltype(type);
-        prefer_huge_pages(out.data, out.items * out.rows * out.channels * sizeof(T));
-        const auto run = [&](const auto& groups) {
-            multiply_groups<T>(matrix, source, out, groups, launch.threads);
-        };
-        // Long interleaved rows are taken two cache lines at a time, as the hardware fetches them.
-        const int64_t per_item = out.channels / 4, quads = out.items * per_item;
-        if (out.channels % 32 == 0 && source.channel_stride == 1)
-            return run(Groups<8, 4>{quads / 8, 0, quads, per_item, 0});
-        const bool few_planes_at_once = is_planar(source) && !packing_pays(matrix, source, 1);
-        for_each_groups<4>(out.items, out.channels, few_planes_at_once ? INT64_MAX : 2, run);
+        product<decltype(type)>(CompressedRows{matrix, source.rows, matrix.entries}, source, out,
+                                launch.threads);
     });
 }
 

@@ -1,5 +1,5 @@
 #include "cpu/cpu.h"
 
 namespace gmapkit::GMAPKIT_TARGET {
-extern const Kernels kernels{multiply, gather, scatter, slope, cover};
+extern const Kernels kernels{multiply, gather, scatter, slope, cover, multiply_planned};
 }

@@ -1,7 +1,7 @@
 """A fixed correspondence between a mesh's vertices and an image's pixels."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -9,12 +9,16 @@ from torch import Tensor
 
 from gmapkit.atomic import PathLike
 from gmapkit.errors import InputError
+from gmapkit.maps.filtering import filtered, vertex_levels
 from gmapkit.maps.matrices import rasterizing_matrices, sampling_matrices
 from gmapkit.maps.tables import Array, Sampling, Tables, check_real, layout_tables, own_tensor
 from gmapkit.ops import fixed
-from gmapkit.ops.checks import REAL_DTYPES, Size, check_tensor
+from gmapkit.ops.checks import REAL_DTYPES, Size, check_tensor, image_size
+from gmapkit.ops.padding import check_padding, pad_charts
+from gmapkit.ops.torch_private import is_plain_cpu
 
 FORMAT_VERSION = 1
+ByDtype = dict[torch.dtype, fixed.Matrices]
 
 
 class GeometricMap(torch.nn.Module):
@@ -40,6 +44,7 @@ class GeometricMap(torch.nn.Module):
     vertex_ids: Tensor
     mirror: Tensor
     mask: Tensor
+    _padded: dict[int, ByDtype]
 
     def __init__(
         self,
@@ -135,25 +140,57 @@ class GeometricMap(torch.nn.Module):
             mirror_axis=tables.mirror_axis,
         ).to(self.device)
 
-    def rasterize(self, values: Tensor, *, channels_last: bool = True) -> Tensor:
+    def rasterize(self, values: Tensor, *, channels_last: bool = True, padding: int = 0) -> Tensor:
         """(B, N, C) to (B, C, H, W), or (N, C) to (C, H, W), zero outside the mask.
 
-        The result has the dtype of `values`, and is dense in the chosen memory format.
+        The result has the dtype of `values`, and is dense in the chosen memory format. With
+        `padding`, a pixel up to that far outside the mask has the nearest covered one's value.
         """
         if not self._takes(values, 3) or values.shape[1] != self._count:
             check_tensor("values", values, (self._count, "C"), device=self.device, batch=True)
-            return self.rasterize(values[None], channels_last=channels_last).squeeze(0)
-        return fixed.rasterize(values, *self._rasterizing[values.dtype], *self.size, channels_last)
+            return self.rasterize(
+                values[None], channels_last=channels_last, padding=padding
+            ).squeeze(0)
+        matrices = self._rasterizing
+        if padding != 0:
+            check_padding(padding)
+            tables = self.tables
+            if padding not in self._padded:
+                # Tables that were made under a transform could not be kept.
+                if torch.compiler.is_compiling() or not is_plain_cpu(tables.mask, tables.uv):
+                    image = self.rasterize(values)
+                    return pad_charts(image, self.mask[None], padding, channels_last)
+                with torch.device("cpu"):
+                    padded = rasterizing_matrices(tables, padding)
+                self._padded = {padding: _by_dtype(padded, self.device)}
+            matrices = self._padded[padding]
+        return fixed.rasterize(values, *matrices[values.dtype], *self.size, channels_last)
 
-    def sample(self, image: Tensor) -> Tensor:
+    def sample(
+        self, image: Tensor, *, level: Tensor | float | Literal["auto"] | None = None
+    ) -> Tensor:
         """(B, C, H, W) to (B, N, C), or (C, H, W) to (N, C), never blending uncovered pixels in.
 
         The image may have any memory format. The result has its dtype, and is contiguous.
+        `level` is a mip level, as for `gmapkit.sample`; "auto" is `self.levels()`.
         """
         if not self._takes(image, 4) or image.shape[2:] != self.size:
             check_tensor("image", image, ("C", *self.size), device=self.device, batch=True)
-            return self.sample(image[None]).squeeze(0)
-        return fixed.sample(image, *self._sampling[image.dtype])
+            return self.sample(image[None], level=level).squeeze(0)
+        sharp = fixed.sample(image, *self._sampling[image.dtype])
+        if level is None:
+            return sharp
+        level = self.levels() if isinstance(level, str) and level == "auto" else level
+        return filtered(self.tables, image, self.mask, level, sharp)
+
+    def levels(self, size: Size | None = None) -> Tensor:
+        """(N,) the mip level at which a pixel is as large as each vertex's share of the layout.
+
+        `size` is that of the image to be sampled, if it is not the map's own.
+        """
+        return vertex_levels(self.tables, image_size(self.size if size is None else size)).to(
+            self.device
+        )
 
     def save(self, path: PathLike) -> None:
         from gmapkit.archive import save_archive
@@ -213,17 +250,28 @@ class GeometricMap(torch.nn.Module):
             self._place(device)
         return self
 
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_rasterizing": {}, "_sampling": {}, "_padded": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._place(self.mask.device)
+
     def _place(self, device: torch.device) -> None:
-        def moved(tensor: Tensor, double: bool = True) -> Tensor:
-            narrow = tensor.dtype == torch.float64 and (not double or device.type == "mps")
-            return (tensor.float() if narrow else tensor).to(device)
-
-        def by_dtype(matrices: fixed.Matrices) -> dict[torch.dtype, tuple[Tensor, ...]]:
-            precise = tuple(map(moved, matrices))
-            single = tuple(moved(tensor, double=False) for tensor in precise)
-            return {dtype: precise if dtype == torch.float64 else single for dtype in REAL_DTYPES}
-
         for name in ("uv", "faces", "vertex_ids", "mirror", "mask"):
-            setattr(self, name, moved(getattr(self.tables, name)))
+            setattr(self, name, _moved(getattr(self.tables, name), device))
         self.device, self._count = self.mask.device, len(self.uv)
-        self._rasterizing, self._sampling = map(by_dtype, self._matrices)
+        self._rasterizing, self._sampling = (_by_dtype(each, device) for each in self._matrices)
+        self._padded = {}
+
+
+def _moved(tensor: Tensor, device: torch.device, double: bool = True) -> Tensor:
+    narrow = tensor.dtype == torch.float64 and (not double or device.type == "mps")
+    return (tensor.float() if narrow else tensor).to(device)
+
+
+def _by_dtype(matrices: fixed.Matrices, device: torch.device) -> ByDtype:
+    precise = fixed.Matrices(*(_moved(each, device) for each in matrices))
+    single = fixed.Matrices(*(_moved(each, device, double=False) for each in precise))
+    fixed.allow_plans(single)
+    return {dtype: precise if dtype == torch.float64 else single for dtype in REAL_DTYPES}

@@ -6,14 +6,18 @@ from torch import Tensor
 from gmapkit.maps.tables import Tables
 from gmapkit.ops.fixed import Matrices, compress
 from gmapkit.ops.geometry import pixel_taps
+from gmapkit.ops.padding import padding_sources
 
 
-def rasterizing_matrices(tables: Tables) -> Matrices:
+def rasterizing_matrices(tables: Tables, padding: int = 0) -> Matrices:
     """Pixels by vertices."""
-    pixels = torch.arange(tables.mask.numel()).repeat_interleave(3)
-    weights = (tables.pixel_weights.double() * tables.mask[..., None]).flatten()
-    shape = (tables.mask.numel(), len(tables.uv))
-    return compress(pixels, tables.pixel_vertices.flatten(), weights, shape)
+    pixels = torch.arange(tables.mask.numel(), dtype=torch.int32).repeat_interleave(3)
+    weights = tables.pixel_weights.double() * tables.mask[..., None]
+    sources = padding_sources(tables.mask, padding) if padding else slice(None)
+    columns, weights = (
+        t.flatten(0, 1)[sources].flatten() for t in (tables.pixel_vertices, weights)
+    )
+    return compress(pixels, columns, weights, (tables.mask.numel(), len(tables.uv)))
 
 
 def sampling_matrices(tables: Tables) -> Matrices:

@@ -56,6 +56,14 @@ def check_tensor(
         raise InputError(f"{name} is on {tensor.device}, but must be on {device}. Use .to().")
 
 
+def check_level(level: Any, count: int, device: torch.device) -> None:
+    if isinstance(level, Tensor):
+        shape = (count,) if level.ndim else ()
+        check_tensor("level", level, shape, REAL_DTYPES + INDEX_DTYPES, device, batch=True)
+    elif not isinstance(level, numbers.Real) or level != level:
+        raise InputError(f"level must be a number or a tensor, not {level!r}.")
+
+
 def check_finite(name: str, tensor: Tensor) -> None:
     if tensor.numel() and not all(math.isfinite(end) for end in tensor.aminmax()):
         _refuse(name, tensor, ~tensor.isfinite(), "must be finite")

@@ -22,6 +22,7 @@ def define(
     backward: Callable[[Any, Tensor], tuple[Tensor | None, ...]] | None = None,
     linear: tuple[int, ...] = (0,),
     sums_like: int | None = None,
+    direct: bool = False,
 ) -> Callable[..., Any]:
     """Define `torch.ops.gmapkit.<name>` and return it.
 
@@ -33,6 +34,8 @@ def define(
         backward: Returns the gradients of the leading arguments.
         linear: The arguments in which the operator is linear; these get forward-mode derivatives.
         sums_like: The argument whose first axis the output has, being summed over a shared one.
+        direct: Whether all tensors but the first are constants. Plain calls then skip the
+            dispatcher, which takes longer than a small kernel does.
     """
     name = _library.define(schema, tags=[torch.Tag.pt2_compliant_tag])
     operator = getattr(torch.ops.gmapkit, name).default
@@ -50,10 +53,12 @@ def define(
         save(ctx, *inputs)
 
     if torch_private.HAS_AUTOGRAD_NAMES:
-        kernel = torch_private.autograd_kernel(operator, compute, save, padded_backward, linear)
-        _library.impl(name, kernel, "Autograd", with_keyset=True)
-    else:
-        torch.library.register_autograd(
-            operator, padded_backward, setup_context=setup_context, lib=_library
+        kernel, shortcut = torch_private.autograd_kernel(
+            operator, compute, save, padded_backward, linear
         )
+        _library.impl(name, kernel, "Autograd", with_keyset=True)
+        return shortcut if direct else operator
+    torch.library.register_autograd(
+        operator, padded_backward, setup_context=setup_context, lib=_library
+    )
     return operator

@@ -4,17 +4,21 @@
 transpose, and with the two swapped is the other's backward pass, at every order.
 """
 
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from gmapkit import _native
 from gmapkit.ops.backends import kernels_for
 from gmapkit.ops.definition import define
-from gmapkit.ops.memory import is_channels_last, new_image, with_even_rows
+from gmapkit.ops.memory import as_rows, is_channels_last, new_image, with_even_rows
 
 _MATRICES = "Tensor index, Tensor weights, Tensor transposed_index, Tensor transposed_weights"
+_plans: dict[int, _native.Plan | None] = {}
+"""By the id of a matrix's weights. Each is made when it is first needed."""
 
 
 class Matrices(NamedTuple):
@@ -39,14 +43,32 @@ def compress(rows: Tensor, columns: Tensor, weights: Tensor, shape: tuple[int, i
     return Matrices(*by_row(rows, columns, shape[0]), *by_row(columns, rows, shape[1]))
 
 
+def allow_plans(matrices: Matrices) -> None:
+    """Promise that these never change, so that the CPU may keep a quicker form of each."""
+    for weights in (matrices.weights, matrices.transposed_weights):
+        if weights.is_cpu and weights.dtype == torch.float32 and id(weights) not in _plans:
+            _plans[id(weights)] = None
+            weakref.finalize(weights, _plans.pop, id(weights))
+
+
+def _multiply(source: Tensor, out: Tensor, index: Tensor, weights: Tensor, *rest: Any) -> Tensor:
+    kernels, key, threads = kernels_for(source), id(weights), torch.get_num_threads()
+    if key in _plans and kernels is _native and source.dtype is torch.float32:
+        if (plan := _plans[key]) is None:
+            rows, columns = (as_rows(each).shape[1] for each in (out, source))
+            plan = _plans[key] = _native.Plan(index, weights, rest[0], rest[1], rows, columns)
+        plan.multiply(source, out, threads)
+    else:
+        kernels.multiply(source, index, weights, out, threads)
+    return out
+
+
 def _new_image(values: Tensor, *arguments: Any) -> Tensor:
     return new_image(values, values.shape[2], *arguments[-3:])
 
 
-def _rasterize(values: Tensor, index: Tensor, weights: Tensor, *rest: Any) -> Tensor:
-    out = _new_image(values, *rest)
-    kernels_for(values).multiply(values, index, weights, out, torch.get_num_threads())
-    return out
+def _rasterize(values: Tensor, *arguments: Any) -> Tensor:
+    return _multiply(values, new_image(values, values.shape[2], *arguments[4:]), *arguments)
 
 
 def _save_rasterize(ctx: Any, values: Tensor, *arguments: Any) -> None:
@@ -58,10 +80,8 @@ def _new_values(image: Tensor, index: Tensor, weights: Tensor, *_: Tensor) -> Te
     return image.new_empty((items, index.numel() - weights.numel() - 1, channels))
 
 
-def _sample(image: Tensor, index: Tensor, weights: Tensor, *_: Tensor) -> Tensor:
-    out = _new_values(image, index, weights)
-    kernels_for(image).multiply(with_even_rows(image), index, weights, out, torch.get_num_threads())
-    return out
+def _sample(image: Tensor, *matrices: Tensor) -> Tensor:
+    return _multiply(with_even_rows(image), _new_values(image, *matrices), *matrices)
 
 
 def _save_sample(ctx: Any, image: Tensor, *matrices: Tensor) -> None:
@@ -77,6 +97,7 @@ rasterize = define(
     batched=(0,),
     save=_save_rasterize,
     backward=lambda ctx, gradient: (sample(gradient, *ctx.swapped),),
+    direct=True,
 )
 sample: Callable[..., Tensor] = define(
     f"sample(Tensor image, {_MATRICES}) -> Tensor",
@@ -85,4 +106,5 @@ sample: Callable[..., Tensor] = define(
     batched=(0,),
     save=_save_sample,
     backward=lambda ctx, gradient: (rasterize(gradient, *ctx.swapped),),
+    direct=True,
 )

@@ -1,6 +1,8 @@
 """Every use of a private torch name. One that a later torch drops costs speed or a feature."""
 
 from collections.abc import Callable
+from functools import reduce
+from operator import or_
 from pkgutil import resolve_name
 from typing import Any
 
@@ -20,6 +22,11 @@ AUTOGRAD_NAMES = (
     "torch.autograd.forward_ad:_set_fwd_grad_enabled",
     "torch.autograd.function:_SingleLevelFunction",
 )
+DISPATCH_NAMES = (
+    "torch._C:_dispatch_keys",
+    "torch._C:_dispatch_tls_local_include_set",
+    "torch.autograd.profiler:_is_profiler_enabled",
+)
 
 
 def _exists(name: str) -> bool:
@@ -33,6 +40,37 @@ def _exists(name: str) -> bool:
 HAS_AUTOGRAD_NAMES = all(map(_exists, AUTOGRAD_NAMES))
 
 
+def _key_set(*names: str) -> Any:
+    keys = (torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name)) for name in names)
+    return reduce(or_, keys)
+
+
+def _plain_cpu_test() -> Callable[[Tensor, Tensor], bool]:
+    if not (HAS_AUTOGRAD_NAMES and all(map(_exists, DISPATCH_NAMES))):
+        return lambda tensor, constant: False
+    keys_of, modes = torch._C._dispatch_keys, torch._C._dispatch_tls_local_include_set
+    profiler, overridden = torch.autograd.profiler, torch.overrides.has_torch_function_unary
+    # The second of each is for inference mode.
+    plain_tensors, no_modes = (
+        {_key_set(*always, *usually).raw_repr(), _key_set(*always).raw_repr()}
+        for always, usually in (
+            (("CPU", "AutocastCPU"), ("AutogradCPU", "ADInplaceOrView")),
+            (("BackendSelect",), ("ADInplaceOrView",)),
+        )
+    )
+    return lambda tensor, constant: (
+        not (overridden(tensor) or profiler._is_profiler_enabled or forward_ad._current_level >= 0)
+        and keys_of(tensor).raw_repr() in plain_tensors
+        # One that was saved under a transform stays wrapped after it.
+        and keys_of(constant).raw_repr() in plain_tensors
+        and modes().raw_repr() in no_modes
+    )
+
+
+is_plain_cpu = _plain_cpu_test()
+"""Whether two tensors are ordinary ones on the CPU, with nothing tracing or transforming them."""
+
+
 def cpu_has_bfloat16() -> bool:
     # oneDNN's own check also passes on AVX-512 chips that only emulate it, more slowly.
     return _exists("torch.cpu:_is_avx512_bf16_supported") and torch.cpu._is_avx512_bf16_supported()
@@ -44,18 +82,14 @@ def autograd_kernel(
     save: Callable[..., None],
     backward: Callable[..., Any],
     linear: tuple[int, ...],
-) -> Callable[..., Tensor]:
-    """An operator's kernel for the Autograd key. It needs `HAS_AUTOGRAD_NAMES`.
+) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
+    """An operator's kernel for the Autograd key, and a way to it that skips the dispatcher.
 
-    Unlike `torch.library.register_autograd`, it serves `torch.func` and forward mode, and takes
-    less time than the small kernels do.
+    The second is for operators whose other tensors are constants. Both need `HAS_AUTOGRAD_NAMES`.
+    Unlike `torch.library.register_autograd`, they serve `torch.func` and forward mode.
     """
-    key, key_set = torch._C.DispatchKey, torch._C.DispatchKeySet
     # With just these keys, nothing stands between autograd and the kernel.
-    plain_keys = {
-        key_set(key.CPU).add(key.AutogradCPU).raw_repr(),
-        key_set(key.CUDA).add(key.AutogradCUDA).raw_repr(),
-    }
+    plain_keys = {_key_set(name, f"Autograd{name}").raw_repr() for name in ("CPU", "CUDA")}
 
     def below_autograd(keys: Any, arguments: tuple[Any, ...]) -> Tensor:
         with torch._C._AutoDispatchBelowAutograd():
@@ -71,7 +105,7 @@ def autograd_kernel(
         if forward_ad._current_level >= 0:
             ctx.set_materialize_grads(False)
             ctx.operands = operands
-        return below_autograd(keys, arguments[:-1])
+        return compute(*operands) if keys is None else below_autograd(keys, arguments[:-1])
 
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
         moving = [k for k, tangent in enumerate(tangents) if tangent is not None]
@@ -101,4 +135,11 @@ def autograd_kernel(
         with torch._functorch.utils.enable_single_level_autograd_function():
             return node.apply(*arguments, keys)
 
-    return kernel
+    def direct(source: Tensor, *constants: Any) -> Tensor:
+        if torch.compiler.is_compiling() or not is_plain_cpu(source, constants[0]):
+            return operator(source, *constants)
+        if source.requires_grad and torch.is_grad_enabled():
+            return node.apply(source, *constants, None)
+        return compute(source, *constants)
+
+    return kernel, direct

@@ -68,6 +68,33 @@ def cover(uv: Tensor, faces: Tensor, triangles: Tensor, *arguments: Any) -> None
         weights.copy_(taps.weights.view(weights.shape))
 
 
+def halve(source: Tensor, out: Tensor, threads: int) -> None:
+    """Both are (planes, height, width, channels)."""
+    sums, count = source.to(accumulator(source.dtype)), 1
+    for axis in (1, 2):
+        first, *others = _halving_taps(sums, axis)
+        sums, count = sum(others, first), count * (1 + len(others))
+    out.copy_(sums / count)
+
+
+def add_doubled(source: Tensor, addend: Tensor, out: Tensor, threads: int) -> None:
+    """`addend` plus the transpose of `halve`."""
+    rows = _halving_taps(out.copy_(addend), 1)
+    widened = torch.zeros_like(rows[0])
+    for columns in (taps := _halving_taps(widened, 2)):
+        columns.add_(source, alpha=1 / (len(taps) * len(rows)))
+    for each in rows:
+        each.add_(widened)
+
+
+def _halving_taps(image: Tensor, axis: int) -> list[Tensor]:
+    """The views whose mean halves that axis: two, or three that overlap if its length is odd."""
+    length = image.shape[axis]
+    span = max(length // 2 * 2 - 1, 1)
+    every_other = (*[slice(None)] * axis, slice(None, None, 2))
+    return [image.narrow(axis, k, span)[every_other] for k in range(length - span + 1)]
+
+
 def _lowest_covering(corners: Tensor, height: int, width: int) -> Tensor:
     """For each pixel, the first of the (F, 3, 2) triangles that covers it, or F."""
     area = edge_values(corners, corners[:, 0])[:, :1]

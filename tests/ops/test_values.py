@@ -201,6 +201,7 @@ def test_narrower_instruction_sets_pass_too(narrower):
     program = (
         f"import pytest, gmapkit._native as n; assert n.instruction_set == {narrower!r};"
         f"raise SystemExit(pytest.main([{__file__!r}, {folder!r} + '/test_coverage.py', '-q',"
+        f"{folder!r} + '/test_plans.py',"
         "'-k', 'cpu and not -twin and not large', '-p', 'no:cacheprovider']))"
     )
     environment = {**os.environ, "GMAPKIT_CPU": narrower}

@@ -1,0 +1,173 @@
+"""Trilinear and tiled sampling, as bilinear reads from one packed image.
+
+The atlas has the image on the left and its halvings down the right, each in a ring of one pixel
+that repeats its border or wraps around. `pack` makes it, and `unpack` is the transpose.
+"""
+
+import math
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from gmapkit.ops import free, twins
+from gmapkit.ops.backends import kernels_for
+from gmapkit.ops.definition import define
+from gmapkit.ops.geometry import to_pixels
+from gmapkit.ops.memory import accumulator, is_channels_last, new_image
+
+
+class Tile(NamedTuple):
+    """A level's first pixel in the atlas, and its size."""
+
+    left: int
+    top: int
+    width: int
+    height: int
+
+    def inside(self, planes: Tensor, ring: int = 0) -> Tensor:
+        rows = planes.narrow(1, self.top - ring, self.height + 2 * ring)
+        return rows.narrow(2, self.left - ring, self.width + 2 * ring)
+
+
+def sample_levels(
+    image: Tensor,
+    uv: Tensor,
+    level: Tensor | float,
+    repeat: bool,
+    align_corners: bool,
+    check: bool,
+) -> Tensor:
+    """(1 or B, C, H, W) at (1 or B, N, 2), and at levels that broadcast to (B, N)."""
+    height, width = (int(side) for side in image.shape[2:])
+    last = max(height, width).bit_length() - 1
+    if isinstance(level, Tensor):
+        depth = level.to(uv.dtype)
+    else:
+        last, depth = math.ceil(min(max(level, 0), last)), uv.new_full((), level)
+    atlas = pack(image, last + 1, repeat)
+    atlas = atlas.expand(len(uv), -1, -1, -1) if len(atlas) == 1 else atlas
+    depth = torch.atleast_2d(depth.clamp(0, last))
+    lower = depth.detach().nan_to_num().floor().clamp(max=max(last - 1, 0))
+    chosen = torch.stack([lower, lower + 1], 1) if last else lower[:, None]
+
+    # In shares of the image's width and height, which every level spans alike.
+    uv = uv % 1 if repeat else uv + 0 * uv  # an infinite one becomes NaN, and is refused
+    size = torch.stack([uv.new_full((), width), uv.new_full((), height)])
+    shares = (to_pixels(uv, height, width, align_corners) + 0.5) / size
+    sizes = (size / 2 ** torch.arange(last + 1, device=uv.device)[:, None]).floor().clamp(min=1)
+    tops = (sizes[:, 1] + 2).cumsum(0).roll(1) - (height + 2)
+    later = torch.arange(last + 1, device=uv.device) > 0
+    origins = torch.stack([torch.full_like(tops, width + 2), tops], 1) * later[:, None] + 1
+    sizes, origins = sizes[chosen.long()], origins[chosen.long()]
+    pixels = shares[:, None] * sizes - 0.5
+    if not repeat:
+        pixels = torch.where(pixels <= 0, 0, torch.where(pixels >= sizes - 1, sizes - 1, pixels))
+    spans = torch.stack([uv.new_full((), side - 1) for side in atlas.shape[:1:-1]])
+    places = ((pixels + origins) / spans).flatten(1, 2)
+    reads = free.gather(atlas, places, None, None, *atlas.shape[2:], True, True, check)
+    if not last:
+        return reads
+    fine, coarse = reads.to(uv.dtype).unflatten(1, (2, uv.shape[1])).unbind(1)
+    return (fine + (depth - lower)[..., None] * (coarse - fine)).to(image.dtype)
+
+
+def _tiles(height: int, width: int, levels: int) -> list[Tile]:
+    tiles, top = [Tile(1, 1, width, height)], 1
+    for level in range(1, levels):
+        tiles.append(Tile(width + 3, top, max(width >> level, 1), max(height >> level, 1)))
+        top += tiles[-1].height + 2
+    return tiles
+
+
+def _planes(image: Tensor, channels_last: bool) -> Tensor:
+    """A view as (planes, H, W, interleaved channels)."""
+    return image.movedim(1, -1) if channels_last else image.flatten(0, 1)[..., None]
+
+
+def _kernels(image: Tensor) -> ModuleType:
+    native = image.is_cpu and image.dtype == torch.float32 and image.numel()
+    return kernels_for(image) if native else twins
+
+
+def _ring(whole: Tensor, repeat: bool) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each side of a tile's ring, and the line that it copies. The later two hold the corners."""
+    for axis, part in ((1, whole[:, :, 1:-1]), (2, whole)):
+        for side, line in ((0, -2 if repeat else 1), (-1, 1 if repeat else -2)):
+            yield part.select(axis, side), part.select(axis, line)
+
+
+def _new_atlas(image: Tensor, levels: int, *_: Any) -> Tensor:
+    tiles = _tiles(int(image.shape[2]), int(image.shape[3]), levels)
+    height = max(tile.top + tile.height for tile in tiles) + 1
+    width = max(tile.left + tile.width for tile in tiles) + 1
+    return new_image(image, image.shape[1], height, width, is_channels_last(image))
+
+
+def _pack(image: Tensor, levels: int, repeat: bool) -> Tensor:
+    atlas, (height, width) = _new_atlas(image, levels), image.shape[2:]
+    planes, level = (_planes(each, is_channels_last(image)) for each in (atlas, image))
+    planes[:, :, width + 2 :] = planes[:, height + 2 :] = 0
+    for number, tile in enumerate(_tiles(height, width, levels)):
+        finer, level = level, tile.inside(planes)
+        if number:
+            _kernels(image).halve(finer, level, torch.get_num_threads())
+        else:
+            level.copy_(finer)
+        for side, line in _ring(tile.inside(planes, 1), repeat):
+            side.copy_(line)
+    return atlas
+
+
+def _new_image(atlas: Tensor, levels: int, repeat: bool, height: int, width: int) -> Tensor:
+    return new_image(atlas, atlas.shape[1], height, width, is_channels_last(atlas))
+
+
+def _unpack(atlas: Tensor, levels: int, repeat: bool, height: int, width: int) -> Tensor:
+    channels_last, coarser = is_channels_last(atlas), None
+    wide = atlas.to(accumulator(atlas.dtype))
+    planes = _planes(wide, channels_last).contiguous()
+    for tile in reversed(_tiles(height, width, levels)):
+        image = new_image(wide, atlas.shape[1], tile.height, tile.width, channels_last)
+        sums, whole = _planes(image, channels_last), tile.inside(planes, 1)
+        if coarser is None:
+            sums.copy_(tile.inside(planes))
+        else:
+            _kernels(wide).add_doubled(coarser, tile.inside(planes), sums, torch.get_num_threads())
+        first, last = (-1, 0) if repeat else (0, -1)
+        for line, side in ((first, 0), (last, -1)):
+            sums.select(1, line).add_(whole[:, side, 1:-1])
+            column, beside = sums.select(2, line), whole.select(2, side)
+            column.add_(beside[:, 1:-1])
+            column.select(1, first).add_(beside.select(1, 0))
+            column.select(1, last).add_(beside.select(1, -1))
+        coarser = sums
+    return image.to(atlas.dtype)
+
+
+def _save_pack(ctx: Any, image: Tensor, *arguments: Any) -> None:
+    ctx.arguments = (*arguments, *image.shape[2:])
+
+
+def _save_unpack(ctx: Any, atlas: Tensor, *arguments: Any) -> None:
+    ctx.arguments = arguments[:2]
+
+
+pack: Any = define(
+    "pack(Tensor image, int levels, bool repeat) -> Tensor",
+    allocate=_new_atlas,
+    compute=_pack,
+    batched=(0,),
+    save=_save_pack,
+    backward=lambda ctx, gradient: (unpack(gradient, *ctx.arguments),),
+)
+unpack: Any = define(
+    "unpack(Tensor atlas, int levels, bool repeat, SymInt height, SymInt width) -> Tensor",
+    allocate=_new_image,
+    compute=_unpack,
+    batched=(0,),
+    save=_save_unpack,
+    backward=lambda ctx, gradient: (pack(gradient, *ctx.arguments),),
+)

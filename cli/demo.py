@@ -25,6 +25,6 @@ def command(out: Path, **options: Any) -> None:
     keep_freed_memory()
     with progress_bar() as progress:
         scores = run_demo(out, progress=progress, report=say, **options)
-    click.echo(f"{scores.describe(per_label=False)}\n")
+    click.echo(f"{scores.describe()}\n")
     for name, meaning in OUTPUTS.items():
         click.echo(f"{out / name}: {meaning}")

@@ -24,7 +24,12 @@ def _choice(values: tuple[str, ...]) -> click.Choice:
 )
 @click.option("--map", "gmap", metavar="FILE", help="[default: built from the dataset's mean]")
 @click.option("--map-size", type=int, help="The side of that built map.  [default: 128]")
-@click.option("--recipe", type=_choice(RECIPES), default=RECIPES[0], show_default=True)
+@click.option(
+    "--recipe",
+    default=RECIPES[0],
+    show_default=True,
+    metavar="|".join([*RECIPES, "FILE.py:CLASS"]),
+)
 @click.option("--unpaired", is_flag=True, help="Ignore subjects when fitting.")
 @click.option("--minutes", type=float, help="For the whole command.  [default: while it gains]")
 @click.option("--steps", type=int, help="The number of steps, in place of --minutes.")

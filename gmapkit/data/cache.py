@@ -7,17 +7,19 @@ import os
 import shutil
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from filelock import FileLock
 
 from gmapkit.atomic import atomic_path
 from gmapkit.data.listing import Listing, Problem
 from gmapkit.errors import InputError
+from gmapkit.locks import locked
 
 VERSION = 2
+_PRIVATE = 0o700
 _ARRAYS = ("rows", "digests", "mean", "stable_weights")
 
 
@@ -53,23 +55,26 @@ def cached(
     folder = cache_folder() / hashlib.sha256(source).hexdigest()[:16]
     key = _key(listing, settings)
     index, vertex_file = folder / f"{key}.npz", folder / f"{key}.float32"
+    with suppress(OSError):  # it may be missing, read-only, or somebody else's
+        cache_folder().chmod(_PRIVATE)
+    _forget_deleted_datasets()
+    if found := _load(index, vertex_file):
+        return found
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_suffix(".lock")):
-            contents = _load(index, vertex_file)
-            if contents is None:
-                for stale in folder.iterdir():
-                    stale.unlink()
-                with atomic_path(folder / "source") as partial:
-                    partial.write_bytes(source)
-                _forget_deleted_datasets()
-                with atomic_path(vertex_file, durable=True) as partial:
-                    contents = build(partial)
-                _save(index, contents)
-            shape = (len(contents.rows), *contents.mean.shape)
-            if not len(contents.rows):
-                return contents, np.empty(shape, np.float32)
-            return contents, np.memmap(vertex_file, np.float32, "r", shape=shape)
+        cache_folder().mkdir(_PRIVATE, parents=True, exist_ok=True)
+        with locked(folder.with_suffix(".lock"), wait=True) as alone:
+            if found := _load(index, vertex_file):
+                return found
+            for stale in folder.glob("*"):
+                if alone or not stale.name.startswith((".partial-", key)):
+                    stale.unlink(missing_ok=True)
+            _note_source(folder, listing.root)
+            with atomic_path(vertex_file, durable=True) as partial:
+                contents = build(partial)
+            if len(contents.rows):  # a dataset may be emptied, and its folder left
+                _note_source(folder, listing.root / listing.paths[contents.template_row])
+            _save(index, contents)
+            return contents, _vertices(contents, vertex_file)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
             raise
@@ -99,7 +104,7 @@ def _save(index: Path, contents: Contents) -> None:
         np.savez(partial, facts=np.frombuffer(json.dumps(facts).encode(), np.uint8), **arrays)
 
 
-def _load(index: Path, vertex_file: Path) -> Contents | None:
+def _load(index: Path, vertex_file: Path) -> tuple[Contents, np.ndarray] | None:
     """None where the entry is absent or damaged."""
     try:
         with index.open("rb") as file, np.load(file) as stored:
@@ -107,17 +112,27 @@ def _load(index: Path, vertex_file: Path) -> Contents | None:
             facts["problems"] = [Problem(*problem) for problem in facts["problems"]]
             contents = Contents(**facts, **{name: stored[name] for name in _ARRAYS})
         whole = vertex_file.stat().st_size == 4 * len(contents.rows) * contents.mean.size
+        return (contents, _vertices(contents, vertex_file)) if whole else None
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         return None
-    return contents if whole else None
+
+
+def _vertices(contents: Contents, file: Path) -> np.ndarray:
+    shape = (len(contents.rows), *contents.mean.shape)
+    return (
+        np.memmap(file, np.float32, "r", shape=shape) if shape[0] else np.empty(shape, np.float32)
+    )
+
+
+def _note_source(folder: Path, source: Path) -> None:
+    """The entry is deleted once `source` is."""
+    with atomic_path(folder / "source") as partial:
+        partial.write_bytes(os.fsencode(source.absolute()))
 
 
 def _forget_deleted_datasets() -> None:
     for note in cache_folder().glob("*/source"):
-        try:
-            deleted = not Path(os.fsdecode(note.read_bytes())).exists()
-        except OSError:
-            continue
-        if deleted:
-            shutil.rmtree(note.parent, ignore_errors=True)
-            note.parent.with_suffix(".lock").unlink(missing_ok=True)
+        with suppress(OSError):
+            if not Path(os.fsdecode(note.read_bytes())).exists():
+                shutil.rmtree(note.parent)
+                note.parent.with_suffix(".lock").unlink(missing_ok=True)

@@ -12,20 +12,21 @@ EXPRESSIONS = tuple(synthetic.EXPRESSIONS)  # the sample data has FaceScape's, i
 _GENDERS = {"m": "male", "f": "female"}
 _MESH_NAME = re.compile(r"([0-9]{1,2})_\w+\.obj", re.IGNORECASE)
 _INFO_NAME = re.compile(r"info_list\w*\.txt", re.IGNORECASE)
+_INFORMATION = "[Ii]nformation"
 _MAX_DEPTH = 6
 
 
 def list_facescape(root: Path) -> Listing | None:
     """The registered meshes under `root` with their labels, or None if it has none.
 
-    Gender and age come from the newest info list in the tree or just above it. Its validity
-    bits are not read: the meshes themselves are checked.
+    Gender and age come from the newest info list in the tree, or just above or beside it. Its
+    validity bits are not read: the meshes themselves are checked.
     """
     meshes, info_lists = _search(root)
     if not meshes:
         return None
-    info_lists = info_lists or sorted(root.resolve().parent.glob("info_list*.txt"))
-    people = _read_info(max(info_lists, key=lambda file: file.name)) if info_lists else {}
+    info_lists += _info_lists_above(root.resolve())
+    people = _read_info(max(info_lists, key=_version)) if info_lists else {}
     keys = sorted(meshes)
     folders = {subject: Path(path).parent.as_posix() for (subject, _), path in meshes.items()}
     downloaded = sorted({k for _, k in keys})
@@ -64,6 +65,16 @@ def _search(root: Path) -> tuple[dict[tuple[int, int], str], list[Path]]:
                     key = (int(subject), int(match[1]))
                     meshes.setdefault(key, (relative / match[0]).as_posix())
     return meshes, info_lists
+
+
+def _info_lists_above(root: Path) -> list[Path]:
+    """The download has Information/ beside TU-Model/, of which `root` may be one part."""
+    near = [file for folder in root.parents[:2] for file in folder.glob(_INFORMATION + "/*")]
+    return [file for file in (*root.parent.glob("*"), *near) if _INFO_NAME.fullmatch(file.name)]
+
+
+def _version(info_list: Path) -> list[int]:
+    return [int(number) for number in re.findall(r"v(\d+)", info_list.stem, re.IGNORECASE)]
 
 
 def _read_info(file: Path) -> dict[int, tuple[str, str]]:

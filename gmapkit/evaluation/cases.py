@@ -44,6 +44,15 @@ def choose_cases(
     return cases
 
 
+def opposite_cases(cases: list[Case], labels: np.ndarray) -> list[Case]:
+    """From each true result back to its input. Each keeps the label of the edit that it undoes."""
+    return [
+        case._replace(row=case.truth, target=labels[case.row], truth=case.row)
+        for case in cases
+        if case.truth != NO_TRUTH
+    ]
+
+
 def _cases_without_truth(
     schema: Schema, attribute: Attribute, labels: np.ndarray, starts: list[int]
 ) -> Iterator[Case]:

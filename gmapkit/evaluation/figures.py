@@ -10,7 +10,8 @@ from gmapkit.atomic import atomic_path
 from gmapkit.data.sample import Sample
 from gmapkit.data.schema import Categorical, Schema
 from gmapkit.evaluation.faces import Faces
-from gmapkit.evaluation.report import METHODS, Report
+from gmapkit.evaluation.report import Report
+from gmapkit.evaluation.tables import METHODS
 from gmapkit.models.baselines import Method
 from gmapkit.models.model import Model
 from gmapkit.pictures.heat import heat_colours

@@ -1,6 +1,5 @@
 """Score a model's edits, beside the baselines, on subjects that it was not trained on."""
 
-import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import groupby
@@ -9,16 +8,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from gmapkit.atomic import PathLike, atomic_path
+from gmapkit.atomic import PathLike, write_json
 from gmapkit.data.dataset import open_dataset
 from gmapkit.data.sample import Sample, some_subjects
 from gmapkit.data.schema import Categorical, Schema
 from gmapkit.errors import InputError
 from gmapkit.evaluation import metrics
-from gmapkit.evaluation.cases import NO_TRUTH, Case, choose_cases
+from gmapkit.evaluation.cases import NO_TRUTH, Case, choose_cases, opposite_cases
 from gmapkit.evaluation.faces import Faces
 from gmapkit.evaluation.judge import Judge
-from gmapkit.evaluation.report import Report
+from gmapkit.evaluation.report import SUBJECT, Report
 from gmapkit.mesh.normals import vertex_normals
 from gmapkit.models import baselines
 from gmapkit.models.model import Model
@@ -99,27 +98,27 @@ def evaluate(
             "baselines": fitted_on,
             "no_change_mm": round(_no_change_error(edit, Sample(faces, inputs)), 5),
             "notes": _notes(faces, rows, int((~trained_on).sum())),
-        }
+        },
+        back=Report({}),
     )
     if not (recognises or all_subjects or train) and "trained on" in model.provenance:
         report.facts["notes"].append(
             "the model is outside its run's folder, so any of its training subjects here could "
             "not be recognised and left out; pass --train"
         )
-    done = 0
+    done, total = 0, len(cases) + len(opposite_cases(cases, faces.labels))
     for fitting, own_cases in folds:
-        progress("Scoring edits", done, len(cases))
+        progress("Scoring edits", done, total)
         for count in _score(model.schema, edit, faces, own_cases, fitting, report):
             done += count
-            progress("Scoring edits", done, len(cases))
+            progress("Scoring edits", done, total)
 
     if out is not None:
         from gmapkit.evaluation.figures import draw_figures
 
         heat_file, tsne_file = (Path(out, name) for name in OUTPUTS[1:])
         draw_figures(report, model, edit, faces, rows, heat_file, tsne_file, progress)
-        with atomic_path(Path(out, OUTPUTS[0])) as partial:
-            partial.write_text(json.dumps(report.to_json(), indent=1) + "\n")
+        write_json(report.to_json(), Path(out, OUTPUTS[0]))
     return report
 
 
@@ -233,16 +232,19 @@ def _score(
         )
         return order, case.attribute, case.label
 
-    for (_, name, label), members in groupby(sorted(cases, key=group), group):
-        # Equal sources side by side, so that each ridge regression is fitted once.
-        alike = sorted(members, key=lambda case: faces.labels[case.row].tobytes())
-        for start in range(0, len(alike), _BATCH):
-            batch = alike[start : start + _BATCH]
-            for method, scores, errors in _score_batch(schema, methods, judge, faces, batch):
-                report.add((name, label, method), scores, errors)
-            yield len(batch)
-    for name in {case.attribute for case in cases} - (ridge.attributes if ridge else set()):
-        report.discard(name, "ridge")
+    assert report.back is not None
+    for scored, own in ((report, cases), (report.back, opposite_cases(cases, faces.labels))):
+        for (_, name, label), members in groupby(sorted(own, key=group), group):
+            # Equal sources side by side, so that each ridge regression is fitted once.
+            alike = sorted(members, key=lambda case: faces.labels[case.row].tobytes())
+            for start in range(0, len(alike), _BATCH):
+                batch = alike[start : start + _BATCH]
+                subjects = {SUBJECT: faces.subjects[[case.row for case in batch]]}
+                for method, scores, errors in _score_batch(schema, methods, judge, faces, batch):
+                    scored.add((name, label, method), scores | subjects, errors)
+                yield len(batch)
+        for name in {case.attribute for case in own} - (ridge.attributes if ridge else set()):
+            scored.discard(name, "ridge")
 
 
 def _score_batch(

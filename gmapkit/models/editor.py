@@ -1,5 +1,6 @@
 """What every trained network offers to translation and evaluation."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from importlib import import_module
@@ -8,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from gmapkit.archive import check_alike
+from gmapkit.archive import UPGRADE, check_alike
 from gmapkit.data.schema import Schema
 from gmapkit.errors import InputError
 from gmapkit.maps.geometric_map import GeometricMap
@@ -26,6 +27,8 @@ _CLASSES = {
     "paper": ("gmapkit.models.paper.editor", "PaperEditor"),
     "residual": ("gmapkit.models.residual.editor", "ResidualEditor"),
 }
+_own_classes: dict[str, type["Editor"]] = {}
+"""Users' editors by their kind, as far as the program has imported them."""
 
 
 class Belief(NamedTuple):
@@ -52,6 +55,11 @@ class Editor(nn.Module, ABC):
     kind: ClassVar[str]
     reads_source: ClassVar[bool] = True
     """If not, `edit` takes NaN in both labels, and estimates what the target leaves open."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "kind" in vars(cls) and cls.kind not in _CLASSES:
+            _own_classes[cls.kind] = cls
 
     def __init__(self, gmap: GeometricMap, schema: Schema, **settings: Any) -> None:
         super().__init__()
@@ -86,9 +94,41 @@ class Editor(nn.Module, ABC):
         """One (N, 3) face that registration found, with its points corrected where possible."""
         return face
 
-    @abstractmethod
     def features(self, x: Tensor) -> Tensor:
         """What the attribute classifier sees of each face: (B, D)."""
+        return x.flatten(1)
+
+    def forward(self, x: Tensor, source: Tensor, target: Tensor) -> Tensor:
+        return self.edit(x, source, target)
+
+
+def check_storable(editor: Editor) -> None:
+    """Refuse one that would come back from its file as something else, or not at all."""
+    name, kind = type(editor).__name__, getattr(editor, "kind", None)
+    if not (isinstance(kind, str) and _editor_class(kind) is type(editor)):
+        raise InputError(f'{name} needs a kind of its own, such as kind = "{name.lower()}".')
+    if kind in _CLASSES:
+        return
+    try:
+        settings = json.loads(json.dumps(editor.settings))
+        restore_editor(kind, editor.gmap, editor.schema, settings, editor.state_dict())
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{name}(gmap, schema, **settings) does not rebuild it ({error}). Pass every other "
+            "argument, as a JSON value, to super().__init__."
+        ) from error
+
+
+def _editor_class(kind: str) -> type[Editor]:
+    if kind in _CLASSES:
+        module, name = _CLASSES[kind]
+        return getattr(import_module(module), name)
+    if kind not in _own_classes:
+        raise InputError(
+            f"This gmapkit has no {kind!r} network. If it is your own, import its module first, "
+            f"as `gmapkit --import FILE.py COMMAND` does. Otherwise: {UPGRADE}"
+        )
+    return _own_classes[kind]
 
 
 def restore_editor(
@@ -99,16 +139,19 @@ def restore_editor(
     state: Mapping[str, Tensor],
 ) -> Editor:
     """Rebuild an editor from what a model file or checkpoint stores of it."""
-    if kind not in _CLASSES:
-        raise InputError(f"This gmapkit has no {kind!r} network. Upgrade gmapkit.")
-    # Before anything is allocated for them.
+    editor_class = _editor_class(kind)
+    if kind in _CLASSES:
+        _check_sizes(gmap, settings)
+    editor = editor_class(gmap, schema, **settings)
+    check_alike(state, editor.state_dict())
+    editor.load_state_dict(state)
+    return editor
+
+
+def _check_sizes(gmap: GeometricMap, settings: Mapping[str, Any]) -> None:
+    """Before anything is allocated for them."""
     for setting, allowed in _SIZES.items():
         if settings.get(setting) is not None and settings[setting] not in allowed:
             raise ValueError(f"its {setting} is not from {allowed[0]} to {allowed[-1]}")
     if not 0 < settings.get("map_size", 1) <= min(gmap.size):
         raise ValueError("its network's map is larger than its own")
-    module, name = _CLASSES[kind]
-    editor: Editor = getattr(import_module(module), name)(gmap, schema, **settings)
-    check_alike(state, editor.state_dict())
-    editor.load_state_dict(state)
-    return editor

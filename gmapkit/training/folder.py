@@ -2,18 +2,19 @@
 
 import errno
 import json
+import shutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from filelock import FileLock, Timeout
 
 from gmapkit.archive import load_archive, save_archive
-from gmapkit.atomic import PathLike, atomic_path
+from gmapkit.atomic import PathLike, write_json
 from gmapkit.errors import InputError
+from gmapkit.locks import locked
 from gmapkit.models.model_file import NAME_IN_RUN
 from gmapkit.training.checkpoint import Checkpoint
 
@@ -29,6 +30,8 @@ class RunFolder:
         self.record = self.path / "run.json"
         self.digests = self.path / "training.digests"
         self.curves = self.path / "tensorboard"
+        self._earlier = self.path / ".earlier-run"
+        self._all_aside = self._earlier / "all-aside"
         self.data: Path | None = None
         """Where the dataset is. Only the record says so, since models get shared."""
 
@@ -41,18 +44,19 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep other runs out. The lock ends with the process, however that ends."""
+        """Keep other runs out, and tidy up after one that was killed."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file, but a run needs a folder.")
         self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.path / ".lock").acquire(blocking=False)
-        except Timeout:
-            raise InputError(f"Another run is training in {self.path} right now.") from None
-        with lock:
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locked(self.path / ".lock", wait=False))
+            except BlockingIOError:
+                raise InputError(f"Another run is training in {self.path} right now.") from None
             for folder in (self.path, self.path / "checkpoints", self.picture(0).parent):
                 for leftover in folder.glob(".partial-*"):
                     leftover.unlink()
+            self._settle()
             yield
 
     @contextmanager
@@ -63,8 +67,8 @@ class RunFolder:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise
             raise InputError(
-                f"Cannot write in {self.path}: {error.strerror}. The last checkpoint is intact. "
-                "Make room there, then repeat the command to resume."
+                f"Cannot write in {self.path}: {error.strerror}. What was saved before is intact. "
+                "Make room there, then repeat the command."
             ) from error
 
     def resume(
@@ -100,19 +104,36 @@ class RunFolder:
                 f"To resume it, repeat the settings in {self.record}. {START_OVER}"
             )
 
-    def clear(self) -> None:
-        """Delete an earlier run's files, and nothing else."""
+    @contextmanager
+    def replacing(self) -> Iterator[None]:
+        """Set the earlier run aside. It comes back, unless the block writes a new record."""
+        try:
+            for path in self._files():
+                _move(path, self._earlier / path.relative_to(self.path))
+            self._all_aside.mkdir(parents=True)
+            yield
+        finally:
+            self._settle()
+
+    def _settle(self) -> None:
+        """Finish or undo a replacement. A kill at any point leaves it to be settled again."""
+        earlier = [path for path in self._earlier.rglob("*") if path.is_file()]
+        if self._all_aside.exists():
+            replaced = self.record.exists()
+            for path in earlier if replaced else self._files():
+                path.unlink()
+            self._all_aside.rmdir()
+        for path in filter(Path.exists, earlier):
+            _move(path, self.path / path.relative_to(self._earlier))
+        if self._earlier.exists():
+            shutil.rmtree(self._earlier)
+
+    def _files(self) -> list[Path]:
+        """A run's own, and nothing else."""
         pictures = self.picture(0).parent.glob("step-*.png")
         events = self.curves.glob("events.out.tfevents.*.gmapkit")
-        for path in (
-            self.model,
-            self.record,
-            self.digests,
-            *pictures,
-            *events,
-            *self.checkpoints(),
-        ):
-            path.unlink(missing_ok=True)
+        named = filter(Path.exists, (self.model, self.record, self.digests))
+        return [*named, *pictures, *events, *self.checkpoints()]
 
     def save(self, checkpoint: Checkpoint) -> None:
         step = checkpoint.position.step
@@ -125,8 +146,7 @@ class RunFolder:
 
     def write_record(self, record: Mapping[str, Any]) -> None:
         record = {"format": FORMAT_VERSION, **record, "data_path": str(self.data)}
-        with atomic_path(self.record) as partial:
-            partial.write_text(json.dumps(record, indent=2) + "\n")
+        write_json(record, self.record)
 
     def write_digests(self, digests: np.ndarray) -> None:
         """These tell whether a mesh was trained on, so they stay out of the model file."""
@@ -150,3 +170,8 @@ class RunFolder:
             return Path(json.loads(self.record.read_bytes())["data_path"])
         except (OSError, ValueError, LookupError, TypeError):
             return None
+
+
+def _move(path: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    path.replace(target)

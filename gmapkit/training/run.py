@@ -4,7 +4,7 @@ import time
 import warnings
 import zlib
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from copy import deepcopy
 from dataclasses import asdict, replace
 from typing import Any
@@ -16,10 +16,11 @@ from gmapkit.atomic import PathLike
 from gmapkit.data.asymmetry import measure_asymmetry
 from gmapkit.data.audit import audit_labels
 from gmapkit.data.dataset import Dataset, open_dataset
-from gmapkit.data.schema import Schema
+from gmapkit.data.schema import Categorical, Schema
 from gmapkit.errors import InputError
 from gmapkit.maps.geometric_map import GeometricMap
 from gmapkit.mesh.mesh import Mesh
+from gmapkit.models.editor import check_storable
 from gmapkit.models.host import holds_surface
 from gmapkit.models.model import Model
 from gmapkit.models.model_file import model_to_arrays
@@ -30,7 +31,8 @@ from gmapkit.training.folder import RunFolder
 from gmapkit.training.loop import Loop
 from gmapkit.training.process import explaining_full_memory, seed_torch, tuned_for_training
 from gmapkit.training.recipe import HELD_OUT, VERDICT, Recipe
-from gmapkit.training.settings import Settings
+from gmapkit.training.recipes import find_recipe
+from gmapkit.training.settings import RECIPES, Settings
 from gmapkit.training.world import World, join_world
 
 MAP_SIZE = 128
@@ -40,6 +42,7 @@ def train(
     data: PathLike | Dataset,
     out: PathLike,
     *,
+    recipe: str | type[Recipe] = RECIPES[0],
     gmap: GeometricMap | PathLike | None = None,
     map_size: int | None = None,
     categorical: Iterable[str] = (),
@@ -61,6 +64,8 @@ def train(
     The same call resumes a run that was stopped; with `force` it starts over instead.
 
     Args:
+        recipe: "residual", "paper", a `Recipe` class, or its place as "FILE.py:CLASS" or
+            "MODULE:CLASS".
         gmap: a map or map file of the dataset's topology. Without one, a map of `map_size` is
             built from the dataset's mean.
         categorical, numeric, ignore, units: as for `open_dataset`.
@@ -71,11 +76,11 @@ def train(
         report: called with each message for the user. Without it, faults of the labels are
             given as warnings.
         started: the `time.monotonic` from which `minutes` count; by default, now.
-        settings: the fields of `Settings`, such as recipe, minutes, steps, batch_size and seed.
+        settings: the fields of `Settings`, such as minutes, steps, batch_size and seed.
     """
     started = time.monotonic() if started is None else started
-    chosen = Settings(**settings)
-    recipe_class = _recipe_class(chosen.recipe)
+    name, recipe_class = find_recipe(recipe)
+    chosen = Settings(name, **settings)
     if chosen.steps is None and chosen.minutes is None:
         chosen = replace(chosen, steps=recipe_class.default_steps)
     if gmap is not None and map_size is not None:
@@ -127,7 +132,7 @@ def train(
             )
             return recipe_class(examples, chosen, world)
 
-        recipe = model = saved = None
+        trainer = model = saved = None
         if world.leads:
             stack.enter_context(folder.locked())
             saved = None if force else folder.resume(identity, report)
@@ -136,43 +141,32 @@ def train(
                 schema = dataset.schema
                 if measured:
                     schema = measure_asymmetry(dataset, gmap.vertex_ids, gmap.mirror)
-                recipe = make_recipe(gmap, schema)
-                model = _first_model(recipe, dataset, progress)
+                trainer = make_recipe(gmap, schema)
+                model = _first_model(trainer, dataset, progress)
         saved = world.from_leader(saved)
         model = saved.model() if saved else _leaders_model(model, world)
-        recipe = recipe or make_recipe(model.gmap, model.schema, model.template)
+        trainer = trainer or make_recipe(model.gmap, model.schema, model.template)
         model.provenance |= provenance or {}
         folder.data = dataset.listing.root.resolve()
-        report(_summary(recipe, saved))
+        report(_summary(trainer, saved))
 
         stack.enter_context(tuned_for_training())
-        loop = Loop(recipe, model, folder, identity, progress, report, started, checkpoint_seconds)
+        loop = Loop(trainer, model, folder, identity, progress, report, started, checkpoint_seconds)
         stack.enter_context(folder.explaining_failed_writes())
-        if force and world.leads:
-            folder.clear()  # only now that nothing can be wrong with the new command
-        if world.leads:
-            folder.write_digests(dataset.digests[recipe.examples.training])
-        if saved:
-            loop.resume(saved)
-        else:
-            loop.open()
+        with folder.replacing() if force and world.leads else nullcontext():
+            if world.leads:
+                folder.write_digests(dataset.digests[trainer.examples.training])
+            if saved:
+                loop.resume(saved)
+            else:
+                loop.open()
         del saved
         loop.run()
-        if closing := _closing_report(model, checked=len(recipe.examples.validation) > 0):
+        if closing := _closing_report(model, checked=len(trainer.examples.validation) > 0):
             report(closing)
     model.editor.eval().requires_grad_(False).zero_grad()
     model.path = folder.model.absolute()
     return model
-
-
-def _recipe_class(name: str) -> type[Recipe]:
-    if name == "paper":
-        from gmapkit.training.paper.recipe import PaperRecipe
-
-        return PaperRecipe
-    from gmapkit.training.residual.recipe import ResidualRecipe
-
-    return ResidualRecipe
 
 
 def _identity(
@@ -229,6 +223,7 @@ def _first_model(recipe: Recipe, dataset: Dataset, progress: Progress) -> Model:
         "seed": settings.seed,
     }
     editor = recipe.fit(progress)
+    check_storable(editor)
     return Model(
         editor, examples.template, dataset.stable_weights, provenance=provenance | recipe.findings
     )
@@ -248,9 +243,13 @@ def _leaders_model(model: Model | None, world: World) -> Model:
 
 def _summary(recipe: Recipe, saved: Checkpoint | None) -> str:
     examples, world = recipe.examples, recipe.world
-    lopsided = [v for each in examples.schema.attributes for v in getattr(each, "asymmetric", ())]
+    lopsided = [
+        f"{each.name}={','.join(each.asymmetric)}"
+        for each in examples.schema.attributes
+        if isinstance(each, Categorical) and each.asymmetric
+    ]
     lines = [
-        f"asymmetric values: {', '.join(lopsided) or 'none'}",
+        f"asymmetric values: {'; '.join(lopsided) or 'none'}",
         f"Training the {recipe.settings.recipe} recipe on {len(examples.training):,} meshes, with "
         f"{len(examples.validation):,} held out, on {world.size} × {world.device.type}.",
     ]

@@ -40,10 +40,10 @@ class Settings:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "without", tuple(sorted(set(self.without))))
-        _check_choice("recipe", self.recipe, RECIPES)
         _check_choice("precision", self.precision, PRECISIONS)
         for part in self.without:
-            _check_choice("part to leave out", part, ABLATIONS + LINEAR_PARTS)
+            if self.recipe in RECIPES:
+                _check_choice("part to leave out", part, ABLATIONS + LINEAR_PARTS)
             if part in LINEAR_PARTS and self.recipe == "paper":
                 raise InputError(f"The paper recipe has no {part} part to leave out.")
         if self.small_start and self.recipe != "paper":

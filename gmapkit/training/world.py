@@ -92,7 +92,7 @@ def join_world(device: str | torch.device | None = None) -> Iterator[World]:
     chosen = choose_device(device)
     if chosen.type == "cuda":
         torch.cuda.set_device(chosen)
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+    if not _is_one_of_several():
         yield World(chosen)
         return
     ours = not dist.is_initialized()
@@ -124,4 +124,9 @@ def choose_device(name: str | torch.device | None) -> torch.device:
 
 
 def is_leading_process() -> bool:
-    return int(os.environ.get("RANK", 0)) == 0
+    return not _is_one_of_several() or int(os.environ["RANK"]) == 0
+
+
+def _is_one_of_several() -> bool:
+    """Cluster jobs often set WORLD_SIZE for all their commands; a launcher also gives a RANK."""
+    return int(os.environ.get("WORLD_SIZE") or 1) > 1 and "RANK" in os.environ

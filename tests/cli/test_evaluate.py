@@ -14,6 +14,8 @@ def test_tables_and_json_hold_the_same_scores(tmp_path, monkeypatch):
     model, unchanged = (scores[name]["vertex_mean_mm"] for name in ("model", "unchanged"))
     assert 0.45 < model / unchanged < 0.55
     lines = CliRunner().invoke(main, command).stdout.splitlines()
+    assert [f"{model:.3f}", "±"] in [line.split()[2:4] for line in lines]
+    lines = CliRunner().invoke(main, [*command, "--details"]).stdout.splitlines()
     assert ["model", f"{model:.3f}"] in [line.split()[:2] for line in lines]
 
 

@@ -1,3 +1,4 @@
+import errno
 import os
 import shutil
 
@@ -133,6 +134,42 @@ def test_the_cache_mends_itself_and_forgets_deleted_datasets(tmp_path, monkeypat
         (file,) = cache_folder().glob(pattern)
         file.write_bytes(file.read_bytes()[:100])
         np.testing.assert_array_equal(open_dataset(tmp_path / "b").vertices, vertices)
+
+
+def test_the_cache_is_private_and_every_open_forgets_an_emptied_dataset(tmp_path, monkeypatch):
+    monkeypatch.setenv("GMAPKIT_CACHE", str(tmp_path / "cache"))
+    kept, emptied = (write_people(tmp_path / name, people(3)) for name in "ab")
+    open_dataset(kept)
+    assert cache_folder().stat().st_mode & 0o077 == 0
+    open_dataset(emptied)
+    cache_folder().chmod(0o755)
+    for file in emptied.iterdir():
+        file.unlink()
+    open_dataset(kept)
+    assert len([*cache_folder().glob("*/*.float32")]) == 1
+    assert cache_folder().stat().st_mode & 0o077 == 0
+
+
+def test_a_complete_cache_is_only_read(tmp_path, monkeypatch):
+    def read_only(*_, **__):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    fingerprint = open_dataset(write_people(tmp_path, people(3))).fingerprint
+    monkeypatch.setattr("gmapkit.data.cache.locked", read_only)
+    for name in ("mkdir", "chmod"):
+        monkeypatch.setattr(type(tmp_path), name, read_only)
+    assert open_dataset(tmp_path).fingerprint == fingerprint
+
+
+@pytest.mark.parametrize("opened", ["", "TU-Model", "TU-Model/001_100"])
+def test_the_newest_info_list_is_found_from_any_part_of_a_download(tmp_path, opened):
+    for subject, (face, *_) in enumerate(people(1)[:2], 1):
+        write_obj(tmp_path / f"TU-Model/001_100/{subject}/models_reg/1_neutral.obj", face)
+    (tmp_path / "TU-Model/001_100/info_list_v1.txt").write_text("1 f 90 1\n2 f 99 1\n")
+    (tmp_path / "Information").mkdir()
+    (tmp_path / "Information/Info_list_v2.txt").write_text("1 m 30 1\n2 f 40 1\n")
+    dataset = open_dataset(tmp_path / opened)
+    assert dataset.schema.decode(dataset.labels[0]) == {"gender": "male", "age": 30}
 
 
 def test_a_facescape_download_needs_no_labels_file(tmp_path):

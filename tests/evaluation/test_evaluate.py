@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import trimesh
 from PIL import Image
+from scipy import stats
 from scipy.spatial.transform import Rotation
 from support import sheet_faces as toy
 from support.sheet_model import toy_model
@@ -13,7 +14,9 @@ from gmapkit.data.schema import Categorical, Schema
 from gmapkit.errors import InputError
 from gmapkit.evaluation import figures, metrics
 from gmapkit.evaluation.cases import choose_cases
+from gmapkit.evaluation.comparison import compare
 from gmapkit.evaluation.run import OUTPUTS, evaluate
+from gmapkit.evaluation.tables import ERROR, INTERVAL
 from gmapkit.mesh.normals import vertex_normals
 from gmapkit.training.folder import RunFolder
 
@@ -52,6 +55,33 @@ def test_vertex_errors_match_trimeshs_procrustes(scores):
         np.sqrt(np.mean(np.square(errors))), abs=1e-3
     )
     assert (scores["subjects"], scores["overall"]["edits"], scores["no_change_mm"]) == (6, 18, 0)
+
+
+def test_the_interval_is_students_over_subjects_and_both_directions_are_scored(train, test):
+    report = evaluate(toy_model(0.5), test, train=train)
+    section = report.to_json()["attributes"]["expression"]
+    errors = report.errors("expression")
+    means = [np.mean([e for (_, own), e in errors.items() if own == s]) for s in range(6)]
+    low, high = stats.ttest_1samp(means, 0).confidence_interval()
+    assert section["methods"]["model"][INTERVAL] == pytest.approx((high - low) / 2, abs=1e-4)
+    there, back = (each["methods"]["unchanged"][ERROR] for each in (section, section["back"]))
+    assert back == pytest.approx(there, abs=1e-3)
+    assert 0.3 < section["back"]["methods"]["model"][ERROR] / back < 0.7
+    assert len(report.describe().splitlines()) < 15
+
+
+def test_models_are_compared_on_the_same_edits(train, test, tmp_path, monkeypatch):
+    monkeypatch.setattr(figures, "_plot_clusters", lambda *_: None)
+    monkeypatch.setattr(figures, "_POINTS", 4)
+    models = {"timid": toy_model(0.5), "bold": toy_model(), "again": toy_model(0.5)}
+    comparison = compare(models, test, train=train, out=tmp_path)
+    scores = json.loads((tmp_path / "comparison.json").read_text())
+    timid, bold, again = scores["attributes"]["expression"]["models"].values()
+    assert again["less_first"] == {ERROR: 0, INTERVAL: 0}
+    assert bold["less_first"][ERROR] == pytest.approx(bold[ERROR] - timid[ERROR], abs=1e-4)
+    assert bold["less_first"][ERROR] + bold["less_first"][INTERVAL] < 0
+    assert f"{bold['less_first'][ERROR]:+.3f} ±" in comparison.describe()
+    assert (tmp_path / "3" / OUTPUTS[0]).exists()
 
 
 def test_the_normal_error_of_a_tilted_plane_is_its_tilt():

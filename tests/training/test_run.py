@@ -1,6 +1,8 @@
 import errno
+import fcntl
 import json
 import os
+import shutil
 import signal
 import time
 
@@ -14,7 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import gmapkit
 from gmapkit.data.dataset import open_dataset
 from gmapkit.errors import InputError
-from gmapkit.training import checkpoint, monitor
+from gmapkit.training import checkpoint, loop, monitor
 from gmapkit.training.checkpoint import Checkpoint
 from gmapkit.training.folder import RunFolder
 from gmapkit.training.paper.recipe import PaperRecipe
@@ -190,6 +192,45 @@ def test_a_full_disk_stops_the_run_and_keeps_the_last_checkpoint(train, tmp_path
     with pytest.raises(InputError, match=r"No space left.*intact"):
         train(checkpoint_seconds=0)
     assert contents(tmp_path / "run") == before
+
+
+def test_starting_over_on_a_full_disk_keeps_the_earlier_run(train, tmp_path, monkeypatch):
+    train()
+    before = contents(tmp_path / "run")
+
+    def no_space(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(loop, "write_model", no_space)
+    with pytest.raises(InputError, match="No space left"):
+        train(seed=1, force=True)
+    assert contents(tmp_path / "run") == before
+
+
+@pytest.mark.parametrize("finished", [False, True])
+def test_a_kill_while_starting_over_leaves_one_whole_run(tmp_path, finished):
+    folder = RunFolder(tmp_path / "run")
+    files = (folder.picture(0), folder.model, folder.record)
+    folder.picture(0).parent.mkdir(parents=True)
+    for file in files:
+        file.write_text("earlier")
+    with folder.replacing():
+        for file in files[: 2 + finished]:
+            file.write_text("new")
+        killed = RunFolder(shutil.copytree(folder.path, tmp_path / "killed"))
+    with killed.locked():
+        (killed.path / ".lock").unlink()
+    assert [*contents(killed.path).values()] == [b"new" if finished else b"earlier"] * 3
+
+
+def test_a_cluster_without_locks_or_a_launcher_trains_alone(train, tmp_path, monkeypatch):
+    def no_locks(*_):
+        raise OSError(errno.ENOLCK, os.strerror(errno.ENOLCK))
+
+    monkeypatch.setattr(fcntl, "flock", no_locks)
+    monkeypatch.setenv("GMAPKIT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("WORLD_SIZE", "8")
+    assert train(steps=1).provenance["steps"] == 1
 
 
 def test_the_best_validated_weights_are_kept_across_a_resumption(train, tmp_path, monkeypatch):

@@ -12,6 +12,8 @@ COMMANDS = (
     "build-map",
     "train",
     "translate",
+    "rig",
+    "view",
     "evaluate",
     "register",
     "import-model",

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from .options import head_options, names_option
 from .outcomes import print_outcomes
 from .progress import progress_bar
 
@@ -21,7 +22,8 @@ EXAMPLES = """\b
 @click.command(epilog=EXAMPLES)
 @click.argument("inputs", metavar="INPUT...", type=Path, nargs=-1, required=True)
 @click.option("-o", "--out", metavar="OUT", required=True, help="A file, or a folder for several.")
-@click.option("--to", metavar="NAME=VALUE", multiple=True, required=True, help="What to change.")
+@click.option("--to", metavar="NAME=VALUE", multiple=True, help="What to change.")
+@click.option("--like", metavar="MESH", type=Path, help="Give the expression that this mesh shows.")
 @click.option(
     "--from",
     "source",
@@ -34,19 +36,29 @@ EXAMPLES = """\b
 @click.option(
     "--mask",
     metavar="REGIONS|FILE",
+    multiple=True,
+    callback=lambda ctx, param, masks: masks or None,
     help="Edit only these of upper, lower, left, right, brows, eyes, nose and mouth, "
-    "or the vertices that a file lists, weights or paints.",
+    "or the vertices that a file lists, weights or paints. Repeat it for what masks share.",
 )
-@click.option("--units", help="The meshes' unit, such as mm or cm.  [default: inferred]")
-@click.option("--landmarks", type=Path, help="A CSV file that helps to register another topology.")
+@click.option(
+    "--same-person", is_flag=True, help="The inputs are frames: give all the first's edit."
+)
+@head_options
+@click.option(
+    "--contact/--no-contact",
+    default=None,
+    help="Make lids and lips meet.  [default: unless the mesh has the model's topology]",
+)
 @click.option("--format", "file_format", help="obj, ply, glb, ...  [default: the input's]")
 @click.option(
     "--morph-targets", is_flag=True, help="Write a GLB with the results as morph targets."
 )
+@names_option("--name", "NAME", "A name for each morph target, in their order.")
 @click.option("--preview", type=Path, help="A PNG picture of the first inputs and their results.")
 @click.option("--device", default="cpu", show_default=True, help="cpu, cuda or cuda:N.")
 @click.option("--force", is_flag=True, help="Replace existing outputs.")
-def command(model: Path | None, device: str, **options: Any) -> None:
+def command(model: Path | None, device: str, name: list[str], **options: Any) -> None:
     """Change the attributes of meshes, or of every mesh in a folder.
 
     A result differs from its input only in positions and normals.
@@ -56,5 +68,6 @@ def command(model: Path | None, device: str, **options: Any) -> None:
     from gmapkit.training.world import join_world
 
     with join_world(device) as world, progress_bar() as progress:
-        outcomes = translate_files(load_model(model).to(world.device), progress=progress, **options)
+        loaded = load_model(model).to(world.device)
+        outcomes = translate_files(loaded, names=name, progress=progress, **options)
     print_outcomes(outcomes, "inputs were not translated")

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from gmapkit.maps.layouts import map_from_mesh as map_from_mesh
     from gmapkit.mesh.io import read_mesh as read_mesh
     from gmapkit.mesh.io import write_mesh as write_mesh
+    from gmapkit.mesh.io.morph_targets import read_morph_targets as read_morph_targets
+    from gmapkit.mesh.io.morph_targets import write_morph_targets as write_morph_targets
     from gmapkit.mesh.mesh import Mesh as Mesh
     from gmapkit.mesh.registration import register as register
     from gmapkit.models.model import Model as Model
@@ -20,7 +22,10 @@ if TYPE_CHECKING:
     from gmapkit.ops import coverage as coverage
     from gmapkit.ops import rasterize as rasterize
     from gmapkit.ops import sample as sample
+    from gmapkit.rigging.run import Rig as Rig
+    from gmapkit.rigging.run import rig as rig
     from gmapkit.training.run import train as train
+    from gmapkit.viewer.page import view as view
 
 # Names load on first use, so that the kernels cost only torch and `--help` not even that.
 _HOMES = {
@@ -28,16 +33,21 @@ _HOMES = {
     "GeometricMap": "maps.geometric_map",
     "Mesh": "mesh.mesh",
     "Model": "models.model",
+    "Rig": "rigging.run",
     "build_map": "maps.build",
     "coverage": "ops",
     "load_model": "models.model",
     "map_from_mesh": "maps.layouts",
     "rasterize": "ops",
     "read_mesh": "mesh.io",
+    "read_morph_targets": "mesh.io.morph_targets",
     "register": "mesh.registration",
+    "rig": "rigging.run",
     "sample": "ops",
     "train": "training.run",
+    "view": "viewer.page",
     "write_mesh": "mesh.io",
+    "write_morph_targets": "mesh.io.morph_targets",
 }
 __all__ = ["InputError"]
 __all__ += _HOMES

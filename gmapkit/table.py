@@ -16,11 +16,15 @@ _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 50
 
 
-def read_table(file: Path, column: str, example: str) -> Iterator[tuple[int, list[str]]]:
+def read_table(
+    file: Path, column: str, example: str, spellings: re.Pattern[str] | None = None
+) -> Iterator[tuple[int, list[str]]]:
     """Line numbers and trimmed cells of the header, then of each row that is not empty.
 
-    The header is the first row that names `column`; `example` is a header to suggest.
+    The header is the first row that names `column`, or one of its `spellings` in lower case.
+    `example` is a header to suggest.
     """
+    names_it = (spellings or re.compile(re.escape(column))).fullmatch
     _check_size(file)
     try:
         text = file.read_text(encoding="utf-8-sig")
@@ -32,7 +36,7 @@ def read_table(file: Path, column: str, example: str) -> Iterator[tuple[int, lis
         rows = ([cell.strip() for cell in row] for row in reader)
         try:
             candidates = islice(rows, _ROWS_ABOVE_HEADER)
-            header = next((row for row in candidates if column in map(str.casefold, row)), None)
+            header = next((r for r in candidates if any(names_it(c.casefold()) for c in r)), None)
             if header is None:
                 continue
             yield reader.line_num, header
@@ -52,8 +56,22 @@ def read_vertex_table(
     file: Path, columns: tuple[str, ...], max_rows: int = MAX_VERTEX_ROWS
 ) -> list[list[float]]:
     """The numbers in the column `vertex` and then in `columns`. Other columns are ignored."""
-    wanted = ("vertex", *columns)
-    rows = read_table(file, "vertex", ",".join(wanted))
+    table = []
+    for where, cells in read_columns(file, ("vertex", *columns), max_rows):
+        table.append([read_number(cell, where) for cell in cells])
+        if not re.fullmatch(r"\+?[0-9]{1,9}([.,]00?)?", cells[0]):  # 7.000 may be 7000
+            raise InputError(
+                f"{where}: {cells[0][:40]!r} is not a vertex number. Write a whole number "
+                "from 0, without a separator."
+            )
+    return table
+
+
+def read_columns(
+    file: Path, wanted: tuple[str, ...], max_rows: int
+) -> Iterator[tuple[str, list[str]]]:
+    """Where each row is, for a message, and its cells in the `wanted` columns."""
+    rows = read_table(file, wanted[0], ",".join(wanted))
     _, header = next(rows)
     names = [cell.casefold() for cell in header]
     for name in wanted:
@@ -61,7 +79,7 @@ def read_vertex_table(
             raise InputError(
                 f"{file} needs exactly one column {name!r}, among the columns {', '.join(wanted)}."
             )
-    places, table = [names.index(name) for name in wanted], []
+    places, count = [names.index(name) for name in wanted], 0
     for line, cells in rows:
         if cells == header or cells[0].startswith("#"):
             continue
@@ -72,17 +90,11 @@ def read_vertex_table(
                 "Write decimals with a point, or separate the columns with semicolons."
             )
         cells += [""] * len(names)
-        table.append([_read_number(cells[place], where) for place in places])
-        if not re.fullmatch(r"\+?[0-9]{1,9}([.,]00?)?", cells[places[0]]):  # 7.000 may be 7000
-            raise InputError(
-                f"{where}: {cells[places[0]][:40]!r} is not a vertex number. Write a whole number "
-                "from 0, without a separator."
-            )
-        if len(table) > max_rows:
+        yield where, [cells[place] for place in places]
+        if (count := count + 1) > max_rows:
             raise InputError(f"{file} has more than the limit of {max_rows:,} rows.")
-    if not table:
-        raise InputError(f"{file} has a header and no rows. Add a row for each vertex.")
-    return table
+    if not count:
+        raise InputError(f"{file} has a header and no rows. Add a row for each {wanted[0]}.")
 
 
 def read_vertex_list(file: Path) -> list[float]:
@@ -94,7 +106,7 @@ def read_vertex_list(file: Path) -> list[float]:
     if "," in text and all(re.fullmatch(r"[01](,\d+)?", word) for word in text.split()):
         raise InputError(f"{file} needs a point, not a comma, for decimals.")
     return [
-        _read_number(cell, f"{file}, line {number}")
+        read_number(cell, f"{file}, line {number}")
         for number, line in enumerate(text.splitlines(), 1)
         for cell in re.findall(r"[^\s,;\[\]\"]+", line)
     ]
@@ -105,7 +117,7 @@ def _check_size(file: Path) -> None:
         raise InputError(f"{file} is larger than the limit of {MAX_BYTES >> 20} MB.")
 
 
-def _read_number(cell: str, where: str) -> float:
+def read_number(cell: str, where: str) -> float:
     try:
         number = float(cell.replace(",", ".").replace("−", "-"))
     except ValueError:

@@ -12,7 +12,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     *("ops", "mesh", "mesh.io", "mesh.face", "mesh.registration", "maps", "pictures", "data"),
-    *("models", "training", "evaluation", "jobs"),
+    *("models", "rigging", "viewer", "training", "evaluation", "jobs"),
 ]
 MODULES = {
     ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file

@@ -44,6 +44,8 @@ class Document(NamedTuple):
     faces: np.ndarray
     rewrite: Callable[["Document", np.ndarray], bytes]
     """From this and new vertices to the file's bytes, changed only in positions and normals."""
+    names: Callable[[], dict[str, np.ndarray]] = dict
+    """Reads the names of its objects, groups and materials, each with its rows of `faces`."""
 
 
 @dataclass(eq=False, repr=False)
@@ -100,11 +102,19 @@ class Mesh:
         return Polygons(np.full(len(self.faces), 3), self.faces.ravel())
 
     def with_document(
-        self, suffix: str, rewrite: Callable[[Document, np.ndarray], bytes]
+        self,
+        suffix: str,
+        rewrite: Callable[[Document, np.ndarray], bytes],
+        names: Callable[[], dict[str, np.ndarray]] = dict,
     ) -> "Mesh":
         """For readers: remember the file. The arrays are copied, since users may edit them."""
-        document = Document(suffix, self.vertices.copy(), self.faces.astype(np.int32), rewrite)
-        return replace(self, document=document)
+        vertices, faces = self.vertices.copy(), self.faces.astype(np.int32)
+        return replace(self, document=Document(suffix, vertices, faces, rewrite, names))
+
+    def named_parts(self) -> dict[str, np.ndarray]:
+        """The file's objects, groups and materials by name, each as indices of `faces`."""
+        file = self.document
+        return file.names() if file and np.array_equal(file.faces, self.faces) else {}
 
     def set_file_layout(self, uv: np.ndarray, uv_corners: np.ndarray) -> None:
         """For readers: take a layout indexed by polygon corner, unless it holds no numbers."""

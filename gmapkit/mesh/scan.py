@@ -55,7 +55,8 @@ class Scan:
         finite = np.isfinite(mesh.vertices).all(axis=1)
         first, self.welded = weld(np.where(finite[:, None], mesh.vertices, 0))
         self.vertices = mesh.vertices[first]
-        self.faces = self.welded[mesh.faces[finite[mesh.faces].all(axis=1)]]
+        self.own_faces = mesh.faces[finite[mesh.faces].all(axis=1)]
+        self.faces = self.welded[self.own_faces]
         if finite[first].sum() < min_points:
             raise InputError(
                 f"The {name} has {finite[first].sum()} distinct points, and at least "

@@ -33,8 +33,13 @@ class Surface:
 
     def blocks(self, origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
         """(R,): whether each of the (R, 3) rays meets the surface."""
+        return np.isfinite(self.hit_distances(origins, directions))
+
+    def hit_distances(self, origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        """(R,): how far each of the (R, 3) rays runs to the surface; infinite where it misses."""
         rays = np.ascontiguousarray(origins), np.ascontiguousarray(directions)
-        return self._tree.intersect_ray_first(self.vertices, self.faces, *rays)[0] >= 0
+        face, distances, _ = self._tree.intersect_ray_first(self.vertices, self.faces, *rays)
+        return np.where(face >= 0, distances, np.inf)
 
     def samples(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """About `count` points spread evenly, in a shuffled order, and their normals."""

@@ -27,7 +27,7 @@ class Model(Contents):
     def translate(
         self,
         mesh: Any,
-        to: Mapping[str, Any],
+        to: Mapping[str, Any] | None = None,
         source: Mapping[str, Any] | None = None,
         strength: float = 1.0,
         **options: Any,

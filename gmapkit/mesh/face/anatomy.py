@@ -46,6 +46,10 @@ LIPS = Box((-42, -75, -60), (42, -19, np.inf))
 MIDDLE_OF_LIPS = Box((-20, -60, -60), (20, -19, np.inf))
 INSIDE_MOUTH = Box((-50, -100, -140), (50, 5, np.inf))
 EYEBALL_CENTRES = Box((18, 12, -70), (50, 58, np.inf))
+ORBIT = Box((2, 5, -75), (70, 60, 10))
+UNDER_GLASSES = Box((-1, 2, -50), (19, 44, 20))  # where their bridge and pads rest
+FACE_HAIR = Box((-72, -110, -100), (72, 70, 30))
+BEARD = Box((-100, -400, -135), (100, 55, 100))
 BACK_OF_HEAD = Box((-np.inf, -np.inf, -np.inf), (np.inf, np.inf, -140))
 
 # The parts to which an edit can be confined, as weights from 0 to 1 at (N, 3) points.
@@ -76,6 +80,11 @@ def distance_from_face(points: np.ndarray) -> np.ndarray:
     """(V,): below 1 from the hairline to under the chin, and back to just before the ears."""
     x, y, z = points.T
     return np.cbrt(np.abs(x / 157) ** 3 + np.abs(y / 98) ** 3 + (np.maximum(-z, 0) / 86) ** 3)
+
+
+def one_side(points: np.ndarray) -> np.ndarray:
+    """(N, 3) points with those of the right side mirrored onto the left."""
+    return np.column_stack([np.abs(points[:, 0]), points[:, 1:]])
 
 
 def ramp(values: np.ndarray, zero: float, one: float) -> np.ndarray:

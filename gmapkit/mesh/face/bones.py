@@ -3,9 +3,59 @@
 An anchor is (N,) weights of the skin points over a bone. Offsets are (V, K, 3), for K edits.
 """
 
+from typing import NamedTuple
+
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from gmapkit.mesh.face.anatomy import JAW_HINGE, NOSE_BRIDGE, softmax
+
+MAX_TURNING_RADIUS_MM = 20.0
+
+
+class Pose(NamedTuple):
+    """What the bones do in K edits."""
+
+    jaw: np.ndarray
+    """(K,): 1 where the jaw goes with the chin, and 0 where only the chin's skin moves."""
+    gaze: np.ndarray
+    """(K, 2, 3): rotation vectors of the left and the right eyeball."""
+    skull: np.ndarray | None = None
+    """(K, V, 3): the part of the face's offsets that the skull shares. An expression has none."""
+
+
+class Eyeball(NamedTuple):
+    ids: np.ndarray
+    centre: np.ndarray
+    radius: float
+    anchor: np.ndarray
+
+    @classmethod
+    def of(cls, points: np.ndarray, ids: np.ndarray, skin: np.ndarray) -> "Eyeball":
+        """It may be a whole ball, or only the cap of one."""
+        own = points[ids]
+        low, high = own.min(axis=0), own.max(axis=0)
+        half = float((high - low)[:2].min()) / 2
+        front = np.r_[(low + high)[:2] / 2, high[2]]
+        own = front + (own - front) * np.r_[2 * half / (high - low)[:2], 1]
+        # Only the outside counts: a modelled iris and lens crowd the front with vertices.
+        across = np.linalg.norm(own[:, :2] - front[:2], axis=1)
+        outer = own[across > 0.6 * half] if np.ptp(own[across > 0.6 * half, 2]) > 0.1 else own
+        squares = np.square(outer - front).sum(axis=1)
+        depth, rest = np.linalg.lstsq(np.c_[2 * (front - outer)[:, 2], squares**0], squares)[0]
+        depth = depth if depth > 0.5 * half else half
+        radius = float(np.sqrt(max(depth**2 + rest, half**2)))
+        return cls(ids, front - (0, 0, depth), radius, eye_anchor(skin, front))
+
+    def turning(self, points: np.ndarray, rotations: np.ndarray) -> np.ndarray:
+        """(P, K, 3) offsets. A flat cap turns less, or its iris would leave the opening."""
+        rotations = rotations * min(1, MAX_TURNING_RADIUS_MM / self.radius)
+        turns = Rotation.from_rotvec(rotations).as_matrix() - np.eye(3)
+        width, height = np.ptp(points[self.ids, :2], axis=0)
+        if not 0.9 < height / width < 1.1:  # an oval eye turns within its own outline
+            axes = np.array([width, height, min(width, height)])
+            turns = turns * axes[:, None] / axes
+        return np.einsum("kij,pj->pki", turns, points[self.ids] - self.centre)
 
 
 def eye_anchor(skin: np.ndarray, front: np.ndarray) -> np.ndarray:

@@ -2,24 +2,29 @@
 
 Skin that is joined to the face continues the edit as a thin plate on springs: it leaves the
 face's edge without a crease, and comes to rest. Teeth, tongue and mouth cavity go with their
-jaw, eyeballs with their sockets, and other loose parts, such as lashes, with the nearest skin.
+jaw, eyeballs with their sockets, and lashes, brows and beards with the skin. What is worn stays.
 """
+
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
-from scipy.spatial import KDTree
 
-from gmapkit.mesh import topology
+from gmapkit.mesh import repair, topology
 from gmapkit.mesh.face import anatomy, bones
-from gmapkit.mesh.laplacian import factorize
+from gmapkit.mesh.face.followers import Followers
+from gmapkit.mesh.face.landmarks import Outline
+from gmapkit.mesh.face.lining import Lining
+from gmapkit.mesh.face.parts import Kind, PartNames, sort_parts
+from gmapkit.mesh.laplacian import factorize, laplacian
 from gmapkit.mesh.matching import weld
 from gmapkit.mesh.plate import Plate
 
 DECAY_MM = 14.0
 REACH_MM = 90.0  # along the skin; nothing farther from the face moves at all
-LOOSE_FADE_MM = (8.0, 50.0)
-NEIGHBOURS = 8
+MIN_SKIN_SHARE = 0.1  # of the face, beside the largest piece
+FEATHER_MM = 10.0  # around skin that is told to stay rigid
 # How far the upper teeth may reach below the line of the lips, and the tongue above it.
 OVERBITE_MM, TONGUE_MM = 5.0, 8.0
 
@@ -27,139 +32,179 @@ OVERBITE_MM, TONGUE_MM = 5.0, 8.0
 class Extension:
     """Extends offsets from the `known` (V,) bool vertices of a mesh to all of them.
 
-    `points` (V, 3) are in the face frame, or moved from it along y and z.
-    Vertices in the same place move together, so seams stay closed.
+    `points` (V, 3) are in the face frame, or moved from it along y and z. Vertices in the same
+    place move together, so seams stay closed: the attributes have one row for each place.
+    `outlines` are rough lines around the eyes and mouth, where those are known.
+    With `worn_follows`, hair and glasses go with the skin too, as when a head changes its shape.
     """
 
-    def __init__(self, points: np.ndarray, faces: np.ndarray, known: np.ndarray) -> None:
-        first, self._place = weld(points)
-        self._given = np.flatnonzero(known)
-        self._points = points[first] - anatomy.nose_tip(points[known])
-        self._known = np.zeros(len(first), bool)
-        self._known[self._place[known]] = True
-        self._skin = np.flatnonzero(self._known)
-        faces = topology.without_collapsed(self._place[faces])
+    def __init__(
+        self,
+        points: np.ndarray,
+        faces: np.ndarray,
+        known: np.ndarray,
+        names: PartNames | None = None,
+        outlines: Mapping[str, Outline] | None = None,
+        worn_follows: bool = False,
+    ) -> None:
+        names = names or PartNames()
+        self.first, self.place = weld(points)
+        self.origin = anatomy.nose_tip(points[known])
+        self.points = points[self.first] - self.origin
+        self.pieces, skin_rows, self.known = _pieces(points, faces, known, self.place)
+        self._given = np.flatnonzero(known & self.known[self.place])
+        self._face = np.flatnonzero(self.known)
+        faces = self.place[faces]
+        self.outlines = {
+            name: Outline(*(line - self.origin for line in outline))
+            for name, outline in (outlines or {}).items()
+        }
+        eye = np.concatenate(self.outlines["left eye"]).mean(axis=0) if outlines else anatomy.EYE
+        self.kinds = sort_parts(self.points, faces, self.pieces, self.known, names, eye)
+        if worn_follows:
+            self.kinds[self.kinds == Kind.RIGID] = Kind.FOLLOWER
+        self.faces = topology.without_collapsed(faces)
+        self.skin_faces = topology.without_collapsed(faces[skin_rows])
 
-        graph = topology.edge_lengths(self._points, faces)
-        self._parts = csgraph.connected_components(graph, directed=False)[1]
-        joined = np.isin(self._parts, self._parts[self._known])
-        distance = csgraph.dijkstra(graph, False, self._skin, limit=REACH_MM, min_only=True)
-        cavity = self._behind_lips(np.stack(graph.tocoo().coords, axis=1)) & joined
-        free = ~self._known & ((distance < REACH_MM) | cavity)
+        graph = topology.edge_lengths(self.points, self.skin_faces)
+        distance = csgraph.dijkstra(graph, False, self._face, limit=REACH_MM, min_only=True)
+        cavity = self._behind_lips(np.stack(graph.tocoo().coords, axis=1))
+        cavity &= self.kinds == Kind.SKIN
+        free = ~self.known & ((distance < REACH_MM) | cavity)
+        self._plate = Plate(self.points, self.skin_faces, free, DECAY_MM)
 
-        self._plate = Plate(self._points, faces, free, DECAY_MM)
-        loose = self._sort_parts(joined)
-        self._prepare_mouth(faces, cavity)
-        self._prepare_loose(loose, joined)
+        self._teeth = np.flatnonzero(self.kinds == Kind.TEETH)
+        self._prepare_mouth(cavity)
+        self._lining = Lining(self.points, self._face, cavity, self.jaw_share, self.mouth_height)
+        self._prepare_eyes()
+        self.has_bones = bool(self.eyeballs or len(self._oral))
+        following = np.flatnonzero(np.isin(self.kinds, (Kind.LASH, Kind.FOLLOWER)))
+        self._followers = None
+        if len(following):
+            lashes = self.kinds[following] == Kind.LASH
+            self._followers = Followers(self.points, self.faces, self.skin_faces, following, lashes)
+        self._freedom = None
+        if len(held := np.unique(faces[names.chosen(names.rigid)])):
+            away = csgraph.dijkstra(graph, False, held, limit=FEATHER_MM, min_only=True)
+            self._freedom = anatomy.ramp(away, 0, FEATHER_MM)[:, None, None]
 
-    def apply(self, offsets: np.ndarray) -> np.ndarray:
-        """Complete (..., V, 3) offsets in the face frame, of which the known ones are read."""
-        given = offsets.reshape(-1, *offsets.shape[-2:])[:, self._given].transpose(1, 0, 2)
-        moved = np.zeros((len(self._points), *given.shape[1:]))
-        moved[self._place[self._given]] = given
+    def apply(
+        self,
+        offsets: np.ndarray,
+        pose: bones.Pose | None = None,
+        correct: Callable[[np.ndarray], None] | None = None,
+    ) -> np.ndarray:
+        """Complete (..., V, 3) offsets in the face frame, of which the known ones are read.
+
+        The bones follow the skin, unless `pose` says what they do. `correct` may change the
+        (places, K, 3) offsets before lashes and beards follow them.
+        """
+        batch = offsets.reshape(-1, *offsets.shape[-2:])
+        moved = self._by_place(batch)
         columns = moved.reshape(len(moved), -1)
 
-        skin, on_bones = moved[self._skin], np.zeros_like(moved)
-        on_bones[self._oral] = self._jaw_offsets(skin)
+        skin = skull = moved[self._face]
+        if pose is not None:
+            skull = 0 * skin if pose.skull is None else self._by_place(pose.skull)[self._face]
+        on_bones = np.zeros_like(moved)
+        on_bones[self._oral] = self._jaw_offsets(
+            skin, skull, 1 if pose is None else pose.jaw[:, None]
+        )
         self._plate.fill(columns, on_bones.reshape(columns.shape))
-        columns[self._loose] = self._nearest_skin @ columns
+        self._lining.hold(moved)
         moved[self._teeth] = on_bones[self._teeth]
-        for eyeball, anchor in self._eyes:
-            moved[eyeball] = np.tensordot(anchor, skin, 1)
+        for side, eye in self.eyeballs.items():
+            moved[eye.ids] = np.tensordot(eye.anchor, skull, 1)
+            if pose is not None and pose.gaze[:, side].any():
+                moved[eye.ids] += eye.turning(self.points, pose.gaze[:, side])
+        if correct:
+            correct(moved)
+        if self._freedom is not None:
+            moved *= self._freedom
+        if self._followers:
+            self._followers.fill(moved)
 
-        result = moved[self._place]
-        result[self._given] = given
-        return result.transpose(1, 0, 2).reshape(offsets.shape)
+        result = moved.swapaxes(0, 1).take(self.place, axis=1)
+        if correct is None and self._freedom is None:
+            result[:, self._given] = batch[:, self._given]
+        return result.reshape(offsets.shape)
+
+    def _by_place(self, offsets: np.ndarray) -> np.ndarray:
+        """From (K, V, 3) to (places, K, 3), with zeros where they are not known."""
+        moved = np.zeros((len(self.points), len(offsets), 3))
+        moved[self.place[self._given]] = offsets.take(self._given, axis=1).swapaxes(0, 1)
+        return moved
 
     def _behind_lips(self, edges: np.ndarray) -> np.ndarray:
         """The unknown regions that meet the face only around the lips."""
-        known = self._known[edges]
-        regions = topology.group_labels(edges[~known.any(axis=1)], len(self._known))
+        known = self.known[edges]
+        regions = topology.group_labels(edges[~known.any(axis=1)], len(self.known))
         crossing = edges[known[:, 0] != known[:, 1]]
-        elsewhere = crossing[~anatomy.LIPS.holds(self._points[crossing[:, 0]])]
-        return ~self._known & ~np.isin(regions, regions[elsewhere])
+        elsewhere = crossing[~anatomy.LIPS.holds(self.points[crossing[:, 0]])]
+        return ~self.known & ~np.isin(regions, regions[elsewhere])
 
-    def _sort_parts(self, joined: np.ndarray) -> np.ndarray:
-        """Find eyeballs and teeth among the parts not joined to the face; returns the others."""
-        points, parts, skin = self._points, self._parts, self._points[self._skin]
-        low, high = (np.full((parts.max() + 1, 3), bound) for bound in (np.inf, -np.inf))
-        np.minimum.at(low, parts, points)
-        np.maximum.at(high, parts, points)
-        loose = ~joined
+    def _prepare_eyes(self) -> None:
+        self.eyeballs: dict[int, bones.Eyeball] = {}  # 0 is the left one, and 1 the right
+        for side, sign in enumerate((1, -1)):
+            ids = np.flatnonzero((self.kinds == Kind.EYEBALL) & (sign * self.points[:, 0] > 0))
+            if len(ids):
+                self.eyeballs[side] = bones.Eyeball.of(self.points, ids, self.points[self._face])
 
-        self._eyes = []
-        eyeballs = loose & _is_eyeball(low, high)[parts]
-        for side in (-1, 1):
-            eyeball = np.flatnonzero(eyeballs & (side * (low + high)[parts, 0] > 0))
-            if len(eyeball):
-                box = points[eyeball].min(axis=0), points[eyeball].max(axis=0)
-                front = np.r_[(box[0] + box[1])[:2] / 2, box[1][2]]
-                self._eyes.append((eyeball, bones.eye_anchor(skin, front)))
-
-        # A beard lies in the same box as teeth, but in front of the skin.
-        centres = (low + high) / 2
-        oral = anatomy.INSIDE_MOUTH.holds(low) & anatomy.INSIDE_MOUTH.holds(high)
-        oral &= ((high - low).max(axis=1) > 0) & (centres[:, 1] > anatomy.LIPS.low[1])
-        candidates = np.flatnonzero(oral)
-        if len(candidates):
-            before = KDTree(skin[:, :2]).query(centres[candidates, :2], min(8, len(skin)))[1]
-            oral[candidates] = centres[candidates, 2] < skin[before, 2].max(axis=-1) - 3
-        self._teeth = np.flatnonzero(loose & oral[parts])
-        return np.flatnonzero(loose & ~eyeballs & ~oral[parts])
-
-    def _prepare_mouth(self, faces: np.ndarray, cavity: np.ndarray) -> None:
+    def _prepare_mouth(self, cavity: np.ndarray) -> None:
         """Give each vertex in the mouth its share of the lower jaw."""
         self._oral = oral = np.r_[self._teeth, np.flatnonzero(cavity)]
+        self.jaw_share = np.zeros(len(self.points))
+        face = self.skin_faces[self.known[self.skin_faces].all(axis=1)]
+        rim = self.points[topology.boundary_edges(face).ravel()]
+        lips = rim[anatomy.MIDDLE_OF_LIPS.holds(rim), 1]
+        self.mouth_height = float(np.median(lips)) if len(lips) else float(anatomy.MOUTH[1])
         if len(oral) == 0:
             return
-        rim = self._points[topology.boundary_edges(faces[self._known[faces].all(axis=1)]).ravel()]
-        lips = rim[anatomy.MIDDLE_OF_LIPS.holds(rim), 1]
-        mouth_height = float(np.median(lips)) if len(lips) else anatomy.MOUTH[1]
-        self._chin = bones.chin_anchor(self._points[self._skin], mouth_height)
-        self._skull = bones.skull_anchor(self._points[self._skin])
+        self._chin = bones.chin_anchor(self.points[self._face], self.mouth_height)
+        self._skull = bones.skull_anchor(self.points[self._face])
 
         # Clearly above or below the lips, height decides. Between, interpolate along the surface.
-        height = self._points[oral, 1] - mouth_height
-        certainty = self._plate.areas[oral] * np.where(
-            (height > TONGUE_MM) | (height < -OVERBITE_MM), 1, 1e-4
-        )
-        links = self._plate.stiffness[oral][:, oral]
+        is_oral = np.isin(np.arange(len(self.points)), oral)
+        stiffness, areas = laplacian(self.points, self.faces[is_oral[self.faces].any(axis=1)])
+        height = self.points[oral, 1] - self.mouth_height
+        certainty = areas[oral] * np.where((height > TONGUE_MM) | (height < -OVERBITE_MM), 1, 1e-4)
+        links = stiffness[oral][:, oral]
         spring = sparse.diags_array(certainty - links.sum(axis=1))
         share = factorize(links + spring).solve(certainty * (height < 0))
-        parts = self._parts[oral]
+        parts = self.pieces[oral]
         mean = (np.bincount(parts, share) / np.bincount(parts).clip(1))[parts]
         of_one_jaw = ~cavity[oral] & (np.abs(mean - 0.5) > 0.35)
-        self._jaw_share = np.where(of_one_jaw, mean.round(), share)[:, None, None]
+        self.jaw_share[oral] = np.where(of_one_jaw, mean.round(), share)
 
-    def _jaw_offsets(self, skin: np.ndarray) -> np.ndarray:
+    def _jaw_offsets(
+        self, skin: np.ndarray, skull: np.ndarray, jaw: np.ndarray | float
+    ) -> np.ndarray:
         if len(self._oral) == 0:
             return skin[:0]
-        skull, chin_offsets = np.tensordot([self._skull, self._chin], skin, 1)
-        chin = self._chin @ self._points[self._skin]
-        lower = bones.jaw_offsets(self._points[self._oral], chin, chin_offsets - skull)
-        return skull + self._jaw_share * lower
-
-    def _prepare_loose(self, loose: np.ndarray, joined: np.ndarray) -> None:
-        skin = np.flatnonzero(joined)
-        ranks = list(range(1, min(NEIGHBOURS, len(skin)) + 1))
-        near, far = LOOSE_FADE_MM
-        distances, neighbours = KDTree(self._points[skin]).query(
-            self._points[loose], ranks, distance_upper_bound=far
-        )
-        # The farthest neighbour has no weight, so that none jumps in or out.
-        weights = 1 / (distances**2 + 0.01)
-        weights -= (1 - 1e-9) * weights[:, -1:]
-        weights /= weights.sum(axis=1, keepdims=True).clip(1e-30)
-        weights *= anatomy.ramp(distances[:, :1], far, near)
-        rows = np.repeat(np.arange(len(loose)), len(ranks))
-        entries = weights.ravel(), (rows, skin[neighbours.ravel().clip(max=len(skin) - 1)])
-        self._loose = loose
-        self._nearest_skin = sparse.csr_array(entries, shape=(len(loose), len(self._points)))
+        upper = np.tensordot(self._skull, skull, 1)
+        chin_offsets = jaw * (np.tensordot(self._chin, skin, 1) - upper)
+        chin = self._chin @ self.points[self._face]
+        lower = bones.jaw_offsets(self.points[self._oral], chin, chin_offsets)
+        return upper + self.jaw_share[self._oral, None, None] * lower
 
 
-def _is_eyeball(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Which (P, 3) boxes hold an eyeball, cornea or iris. Lashes and brows are not round."""
-    centres, (width, height, _) = (low + high) / 2, (high - low).T
-    centres[:, 0] = np.abs(centres[:, 0])
-    is_round = (width > 3) & (width < 45) & (np.abs(width - height) < 0.15 * width)
-    return is_round & anatomy.EYEBALL_CENTRES.holds(centres)
+def _pieces(
+    points: np.ndarray, faces: np.ndarray, known: np.ndarray, place: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each place's piece, which triangles are skin, and which places of the skin are known.
+
+    Pieces are told apart before welding, since lashes may share positions with the lids.
+    """
+    stitched = repair.seam_representatives(points, faces)[faces] if len(faces) else faces
+    piece = topology.group_labels(topology.half_edges(stitched), len(points))[stitched[:, 0]]
+    known_places = np.bincount(place, known) > 0
+    areas = topology.triangle_areas(points, faces)
+    on_face = np.bincount(piece, areas * known_places[place[faces]].all(axis=1))
+    is_large = on_face > MIN_SKIN_SHARE * on_face.max(initial=0)
+    is_skin = (is_large | (on_face > 0.9 * np.bincount(piece, areas)))[piece]
+    in_skin, in_any = (
+        np.isin(np.arange(len(known_places)), place[f]) for f in (faces[is_skin], faces)
+    )
+    links = topology.half_edges(place[faces])
+    links = links[is_skin.repeat(3) | ~in_skin[links].any(axis=1)]
+    return topology.group_labels(links, len(in_skin)), is_skin, known_places & (in_skin | ~in_any)

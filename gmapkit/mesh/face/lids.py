@@ -3,7 +3,7 @@
 import numpy as np
 
 from gmapkit.mesh.correspondence import Matcher
-from gmapkit.mesh.face.anatomy import LIDS
+from gmapkit.mesh.face.anatomy import LIDS, one_side
 from gmapkit.mesh.face.shape_fit import Fit, ShapeModel, Target, feature_match, fit_shape
 from gmapkit.mesh.scan import Samples
 
@@ -20,7 +20,7 @@ def try_shut_lids(model: ShapeModel, target: Target, fit: Fit, skin: Samples) ->
     weights[blink] = SHUT_BLINK - model.resting[blink]
     shut = fit_shape(model, target, fit._replace(weights=weights), WIDTHS, PROBES)
     matcher = Matcher(skin, BEND_MM)
-    lids = LIDS.holds(np.column_stack([np.abs(model.mean[:, 0]), model.mean[:, 1:]]))
+    lids = LIDS.holds(one_side(model.mean))
 
     def match(each: Fit) -> float:
         vertices = each.pose.apply(model.shape(each.weights))

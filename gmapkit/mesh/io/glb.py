@@ -1,8 +1,9 @@
 """Binary glTF. Its meshes are read as one, placed as the scene shows them."""
 
 import struct
-from collections import Counter
-from functools import partial
+from collections import Counter, defaultdict
+from contextlib import suppress
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -69,11 +70,7 @@ class Scene:
         ]
         if self.normals is None:
             return changes
-        local = self._split(self.normals)
-        world = np.concatenate(
-            [n @ np.linalg.pinv(part.linear) for part, n in zip(self.parts, local, strict=True)]
-        )
-        users = normal_users(world, self.points, self.triangles)
+        local, (world, users) = self._split(self.normals), self._shading
         turned = turned_normals(world, *users, self.triangles, self.points, points)
         for part, change, old, new, differs in zip(
             self.parts,
@@ -87,6 +84,14 @@ class Scene:
                 difference = unit_vectors(new @ part.linear) - old
                 change["NORMAL"] = np.where(differs.any(axis=1, keepdims=True), difference, 0)
         return changes
+
+    @cached_property
+    def _shading(self) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
+        """The normals in the world, and which of them turn as one."""
+        assert self.normals is not None
+        local = zip(self.parts, self._split(self.normals), strict=True)
+        world = np.concatenate([n @ np.linalg.pinv(part.linear) for part, n in local])
+        return world, normal_users(world, self.points, self.triangles)
 
     def _split(self, rows: np.ndarray) -> list[np.ndarray]:
         return np.split(rows, self._ends[:-1])
@@ -125,7 +130,23 @@ def read(data: bytes) -> Mesh:
         mesh.uv, mesh.uv_faces = uv, scene.triangles
     if colors is not None:
         mesh.colors = byte_colors(colors[own], 1)
-    return mesh.with_document(".glb", partial(_rewrite, data))
+    return mesh.with_document(".glb", partial(_rewrite, data), partial(_names, data))
+
+
+def _names(data: bytes) -> dict[str, np.ndarray]:
+    gltf, runs, first = Gltf.parse(data), defaultdict(list), 0
+    materials = gltf.json.get("materials", [])
+    for part in scene_parts(gltf):
+        for primitive in part.primitives:
+            end = first + len(part.triangles(gltf, [primitive]))
+            owners = [part.node, part.mesh]
+            with suppress(*MALFORMED):
+                owners.append(dict(materials[primitive["material"]]))
+            for name in (owner.get("name") for owner in owners):
+                if name and isinstance(name, str):
+                    runs[name].append(np.arange(first, end))
+            first = end
+    return {name: np.unique(np.concatenate(each)) for name, each in runs.items()}
 
 
 def encode(mesh: Mesh) -> bytes:

@@ -74,14 +74,33 @@ class Gltf:
     def add(self, values: np.ndarray, target: int | None = VERTEX_BUFFER, **details: Any) -> int:
         """Append (count, width) values, as float32 unless they are integers, as a new accessor."""
         values = values.astype("<f4") if values.dtype.kind == "f" else values
+        return self._accessor(values, bufferView=self.add_view(values.tobytes(), target), **details)
+
+    def add_sparse(self, values: np.ndarray) -> int:
+        """Like `add`, for floats. Where it saves space, only the rows that are not zero are kept."""
+        values = values.astype("<f4")
+        rows = np.flatnonzero(values.any(axis=1)).astype("<u4")
+        if len(rows) > 0.7 * len(values):
+            return self.add(values)
+        rows = rows if len(rows) else np.zeros(1, "<u4")  # some readers need one
+        sparse = {
+            "count": len(rows),
+            "indices": {"bufferView": self.add_view(rows.tobytes()), "componentType": 5125},
+            "values": {"bufferView": self.add_view(values[rows].tobytes())},
+        }
+        return self._accessor(values, sparse=sparse)
+
+    def add_view(self, data: bytes, target: int | None = None) -> int:
         self.buffer += bytes(-len(self.buffer) % 4)
-        view = {"buffer": 0, "byteOffset": len(self.buffer), "byteLength": values.nbytes}
-        self.buffer += values.tobytes()
+        view = {"buffer": 0, "byteOffset": len(self.buffer), "byteLength": len(data)}
+        self.buffer += data
         self.json.setdefault("buffers", [{}])[0]["byteLength"] = len(self.buffer)
         views = self.json.setdefault("bufferViews", [])
         views.append(view if target is None else view | {"target": target})
+        return len(views) - 1
+
+    def _accessor(self, values: np.ndarray, **details: Any) -> int:
         accessor = {
-            "bufferView": len(views) - 1,
             "componentType": next(k for k, name in COMPONENTS.items() if values.dtype == name),
             "type": next(name for name, width in WIDTHS.items() if width == values.shape[1]),
             "count": len(values),

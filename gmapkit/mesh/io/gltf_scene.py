@@ -20,6 +20,7 @@ SEAM_COPIES = "seamCopiesOf"
 class Part:
     """The primitives of one placed mesh that share their positions."""
 
+    node: Json
     mesh: Json
     primitives: list[Json]
     matrix: np.ndarray
@@ -34,10 +35,10 @@ class Part:
     def linear(self) -> np.ndarray:
         return self.matrix[:3, :3]
 
-    def triangles(self, gltf: Gltf) -> np.ndarray:
+    def triangles(self, gltf: Gltf, primitives: list[Json] | None = None) -> np.ndarray:
         """(F, 3) indices of the positions, counter-clockwise in the world."""
-        count = len(self.positions)
-        triangles = np.concatenate([_triangles(gltf, each, count) for each in self.primitives])
+        count, primitives = len(self.positions), primitives or self.primitives
+        triangles = np.concatenate([_triangles(gltf, each, count) for each in primitives])
         return triangles[:, ::-1] if np.linalg.det(self.linear) < 0 else triangles
 
 
@@ -64,7 +65,7 @@ def scene_parts(gltf: Gltf) -> list[Part]:
             check_claim(stored, MAX_ELEMENTS, "vertices")
             positions = gltf.read(accessor).astype(np.float64)
             own = _own_vertices(primitives[0], positions)
-            parts.append(Part(mesh, primitives, matrix, positions, vertices + own))
+            parts.append(Part(node, mesh, primitives, matrix, positions, vertices + own))
             vertices += int(own.max(initial=-1)) + 1
     return parts
 

@@ -1,6 +1,7 @@
 """A GLB file that holds several shapes of one mesh as named morph targets (shape keys)."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -10,48 +11,136 @@ from gmapkit.errors import InputError
 from gmapkit.mesh.io import glb
 from gmapkit.mesh.io.files import encoded
 from gmapkit.mesh.io.gltf import Gltf, Json
+from gmapkit.mesh.io.limits import check_claim
 from gmapkit.mesh.mesh import Mesh
+
+MAX_TARGET_ROWS = 50_000_000  # targets times vertices, when they are read
 
 
 def write_morph_targets(mesh: Mesh, shapes: Mapping[str, np.ndarray], path: PathLike) -> None:
     """Write `mesh`, with a morph target for each of `shapes` (V, 3), whose weights start at 0.
 
-    A mesh read from a GLB file keeps that file's contents, its own morph targets included.
+    A mesh read from a GLB file keeps that file's contents, its own morph targets included. Each of
+    its parts gets only the targets that move it.
     """
+    check_glb_name(path)
+    offsets = {name: mesh.with_vertices(v).vertices - mesh.vertices for name, v in shapes.items()}
+    save_glb(with_morph_targets(mesh, offsets), path)
+
+
+def check_glb_name(path: PathLike) -> None:
     if Path(path).suffix.lower() != ".glb":
         raise InputError(f"Only a .glb file holds morph targets, and {path} is not one.")
-    scene = glb.Scene(encoded(mesh, ".glb"))
-    gltf = scene.gltf
-    try:
-        meshes = {id(part.mesh): part.mesh for part in scene.parts}.values()
-        for each in meshes:
-            _declare_targets(gltf, each, list(shapes))
-    except glb.MALFORMED as error:
-        raise InputError(f"The mesh's own morph targets are not valid glTF ({error!r}).") from error
-    for vertices in shapes.values():
-        offsets = mesh.with_vertices(vertices).vertices - mesh.vertices
-        changes = scene.changes(scene.points + offsets[scene.vertex_ids])
-        for part, change in zip(scene.parts, changes, strict=True):
-            target = {name: gltf.add(difference) for name, difference in change.items()}
-            for primitive in part.primitives:
-                known = {name: target[name] for name in target if name in primitive["attributes"]}
-                primitive["targets"].append(known)
+
+
+def save_glb(gltf: Gltf, path: PathLike) -> None:
+    check_glb_name(path)
     with atomic_path(path) as partial:
         partial.write_bytes(gltf.to_bytes())
+
+
+def with_morph_targets(
+    mesh: Mesh, offsets: Mapping[str, np.ndarray], complete: bool = False
+) -> Gltf:
+    """The mesh's file with these (V, 3) offsets as targets.
+
+    The part that most of them move is the face. It gets those that move nothing at all, or, if
+    `complete`, every one: face trackers look for all their names there.
+    """
+    scene = glb.Scene(encoded(mesh, ".glb"))
+    gltf, targets = scene.gltf, {}
+    for name, each in offsets.items():
+        changes = scene.changes(scene.points + each[scene.vertex_ids])
+        targets[name] = [
+            {key: gltf.add_sparse(rows) for key, rows in change.items()}
+            if change["POSITION"].any()
+            else None
+            for change in changes
+        ]
+    meshes = {id(part.mesh): part.mesh for part in scene.parts}
+    moving: dict[int, set[str]] = {key: set() for key in meshes}
+    for name, of_parts in targets.items():
+        for part, target in zip(scene.parts, of_parts, strict=True):
+            moving[id(part.mesh)] |= {name} if target else set()
+    face = max(moving, key=lambda key: len(moving[key]))
+    moving[face] |= set(targets) if complete else set(targets).difference(*moving.values())
+
+    with valid_targets():
+        taken = {name for each in meshes.values() for name in names_of(each)}
+        titles = {name: _new_title(name, taken) for name in targets}
+        for key, each in meshes.items():
+            if moving[key]:
+                _declare_targets(gltf, each, [titles[n] for n in targets if n in moving[key]])
+    for index, part in enumerate(scene.parts):
+        own = [targets[name][index] for name in targets if name in moving[id(part.mesh)]]
+        still = {} if all(own) else {"POSITION": gltf.add_sparse(0 * part.positions)}
+        for primitive in part.primitives if own else ():
+            primitive["targets"] += [
+                {
+                    key: rows
+                    for key, rows in (target or still).items()
+                    if key in primitive["attributes"]
+                }
+                for target in own
+            ]
+    return gltf
+
+
+def read_morph_targets(mesh: Mesh) -> dict[str, np.ndarray]:
+    """The (V, 3) offsets of each morph target in the GLB file that `mesh` came from."""
+    if not (names := target_names(mesh)):
+        return {}
+    check_claim(len(names) * len(mesh.vertices), MAX_TARGET_ROWS, "vertices in its morph targets")
+    scene, offsets = glb.Scene(encoded(mesh, ".glb")), {n: 0 * mesh.vertices for n in names}
+    with valid_targets():
+        for part in scene.parts:
+            targets = part.primitives[0].get("targets", ())
+            for name, target in zip(names_of(part.mesh), targets, strict=True):
+                if "POSITION" in target:
+                    rows = scene.gltf.read(target["POSITION"]) @ part.linear.T
+                    offsets[name][part.vertex_ids] = np.asarray_chkfinite(rows)
+    return offsets
+
+
+def target_names(mesh: Mesh) -> list[str]:
+    if mesh.document is None or mesh.document.suffix != ".glb":
+        return []
+    with valid_targets():
+        parts = glb.Scene(encoded(mesh, ".glb")).parts
+        return list(dict.fromkeys(name for part in parts for name in names_of(part.mesh)))
+
+
+def names_of(mesh: Json) -> list[str]:
+    """A name for each target of a glTF mesh. They are a convention, so some files have none."""
+    count = len(mesh["primitives"][0].get("targets", ()))
+    names = [str(name) for name in mesh.get("extras", {}).get("targetNames", [])][:count]
+    return names + [f"target {index}" for index in range(len(names), count)]
+
+
+@contextmanager
+def valid_targets() -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except glb.MALFORMED as error:
+        raise InputError(f"The mesh's own morph targets are not valid glTF ({error!r}).") from error
+
+
+def _new_title(name: str, taken: set[str]) -> str:
+    while name in taken:
+        name += " (new)"
+    taken.add(name)
+    return name
 
 
 def _declare_targets(gltf: Gltf, mesh: Json, names: list[str]) -> None:
     """Lengthen every list that has an entry for each of the mesh's targets."""
     for primitive in mesh["primitives"]:
         primitive["targets"] = list(primitive.get("targets", ()))
-    existing, zeros = len(mesh["primitives"][0]["targets"]), [0] * len(names)
-    mesh["weights"] = mesh.get("weights", [0] * existing) + zeros
-    known = mesh.setdefault("extras", {}).setdefault("targetNames", [])
-    known += [f"target {index}" for index in range(len(known), existing)]
-    for name in names:
-        while name in known:
-            name += " (new)"
-        known.append(name)
+    known, zeros = names_of(mesh), [0] * len(names)
+    mesh["weights"] = mesh.get("weights", [0] * len(known)) + zeros
+    mesh.setdefault("extras", {})["targetNames"] = known + names
 
     nodes = gltf.json.get("nodes", [])
     showing = {
@@ -66,7 +155,7 @@ def _declare_targets(gltf: Gltf, mesh: Json, names: list[str]) -> None:
         for channel in animation["channels"]:
             if channel["target"]["path"] == "weights" and channel["target"].get("node") in showing:
                 sampler = animation["samplers"][channel["sampler"]]
-                keys = gltf.read(sampler["output"]).reshape(-1, existing)
+                keys = gltf.read(sampler["output"]).reshape(-1, len(known))
                 longer = np.pad(keys, ((0, 0), (0, len(names)))).reshape(-1, 1)
                 # Other nodes may share the sampler, so the longer one is a copy.
                 channel["sampler"] = len(animation["samplers"])

@@ -1,5 +1,9 @@
 """Wavefront OBJ."""
 
+import re
+from collections import defaultdict
+from functools import partial
+
 import numpy as np
 
 from gmapkit import _native
@@ -42,7 +46,30 @@ def read(data: bytes) -> Mesh:
     patch = PatchedFile(
         data, Fields(vertices, offsets), stored_normals, corner_normals=corner_normals
     )
-    return mesh.with_document(".obj", patch)
+    return mesh.with_document(".obj", patch, partial(_names, data, polygons.sizes))
+
+
+def triangles_by_name(data: bytes, sizes: np.ndarray, keyword: str) -> dict[str, np.ndarray]:
+    """The triangles under each `o`, `g` or `usemtl` statement, for polygons of these `sizes`."""
+    start = rb"(?:^|[\r\n])[ \t]*"
+    before, *rest = re.split(start + keyword.encode() + rb"(?![^ \t\r\n])([^\r\n]*)", data)
+    if not rest:
+        return {}
+    counts = [len(re.findall(start + rb"f[ \t]", text)) for text in [before, *rest[1::2]]]
+    ends = np.r_[0, np.cumsum(sizes - 2)][np.cumsum(counts).clip(max=len(sizes))]
+    runs = defaultdict(list)
+    for name, first, end in zip(rest[::2], ends, ends[1:], strict=False):
+        if end > first and name.strip():
+            runs[name.decode(errors="replace").strip()].append(np.arange(first, end))
+    return {name: np.concatenate(each) for name, each in runs.items()}
+
+
+def _names(data: bytes, sizes: np.ndarray) -> dict[str, np.ndarray]:
+    names: dict[str, np.ndarray] = {}
+    for keyword in ("o", "g", "usemtl"):
+        for name, triangles in triangles_by_name(data, sizes, keyword).items():
+            names[name] = np.union1d(names.get(name, triangles), triangles)
+    return names
 
 
 def encode(mesh: Mesh) -> bytes:

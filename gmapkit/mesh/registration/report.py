@@ -4,6 +4,7 @@ Surface distance cannot decide: a template can lie on a scan with every point in
 So the smooth face model must match the scan too, before the detail fit presses it on.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +20,7 @@ from gmapkit.mesh.registration.detail_fit import Folds
 from gmapkit.mesh.registration.stages import Fitted
 from gmapkit.mesh.surface import Surface, nearest_blend
 
-MIN_LIKENESS_WITH_LANDMARKS = 0.45
+MIN_LIKENESS_WITH_LANDMARKS, MIN_LIKENESS_WITH_NAMES = 0.45, 0.3  # names are for stylized heads
 MIN_FEATURE_MATCH = 0.5
 MIN_COVERAGE = 0.35
 MAX_DISTANCE_MM = 1.0
@@ -81,6 +82,7 @@ def judge(
     likeness: float,
     landmarks: Landmarks,
     millimetres_per_unit: float,
+    names: Mapping[int, str],
 ) -> Report:
     to_mm = float(fitted.pose.scale) * millimetres_per_unit
     matcher = Matcher(fitted.skin.take(slice(None, None, 2)), 6)
@@ -104,7 +106,8 @@ def judge(
     errors = fitted.fit.landmark_misses * to_mm
 
     problems = []
-    if likeness < (MIN_LIKENESS_WITH_LANDMARKS if len(errors) > 4 else MIN_LIKENESS):
+    least = MIN_LIKENESS_WITH_NAMES if names else MIN_LIKENESS_WITH_LANDMARKS
+    if likeness < (least if len(errors) > 4 else MIN_LIKENESS):
         problems.append(f"no face was found on the scan (likeness {likeness:.2f})")
     else:
         unmatched = [n for n, m in features.items() if m is not None and m < MIN_FEATURE_MATCH]
@@ -117,9 +120,10 @@ def judge(
         if strained > MAX_STRAINED or fold_count > MAX_FOLDS_PER_TRIANGLE * len(model.faces):
             problems.append(f"the fit is distorted ({strained:.0%} strained, {fold_count} folds)")
     if missed := np.count_nonzero(errors > MAX_LANDMARK_MM * to_mm):
+        worst = landmarks.vertices[errors.argmax()]
         problems.append(
             f"{missed} of {len(errors)} landmarks disagree with the rest, most of all that of "
-            f"vertex {landmarks.vertices[errors.argmax()]}, by {errors.max():.0f} mm"
+            f"{names.get(worst, f'vertex {worst}')}, by {errors.max():.0f} mm"
         )
     return Report(
         millimetres_per_unit,

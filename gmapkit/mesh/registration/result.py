@@ -1,5 +1,6 @@
 """A finished fit, and how an edit of the template goes back onto the scan."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +10,11 @@ from scipy.spatial import KDTree
 from gmapkit.errors import InputError
 from gmapkit.mesh.face.anatomy import ramp
 from gmapkit.mesh.face.extension import Extension
+from gmapkit.mesh.face.head import Head
+from gmapkit.mesh.face.landmarks import FIRST_FIVE, named_vertices
+from gmapkit.mesh.face.parts import PartNames
 from gmapkit.mesh.face.prior import between_lips_or_lids, parting, untorn
+from gmapkit.mesh.laplacian import factorize, laplacian
 from gmapkit.mesh.normals import dot, vertex_normals
 from gmapkit.mesh.registration.report import Report, scan_gaps
 from gmapkit.mesh.registration.stages import Fitted
@@ -18,6 +23,7 @@ from gmapkit.mesh.scan import Samples, Scan
 from gmapkit.mesh.surface import Surface, nearest_blend
 
 SKIN_MM, CLOUD_FADE_MM = 2.0, 35.0
+BENDING, STRETCHING = 0.05, 0.002  # beside a weight of 1 for each vertex of the scan
 
 
 class Registration:
@@ -41,6 +47,12 @@ class Registration:
         return np.append(gaps, np.nan)[self._template.slots]
 
     @property
+    def landmarks(self) -> dict[str, np.ndarray]:
+        """Where the fit puts each named point, such as "nose_tip", in the scan's frame."""
+        points = self.pose.apply(self._template.sample @ self._upright)
+        return {name: points[vertex] for name, vertex in named_vertices().items()}
+
+    @property
     def skin(self) -> Samples:
         """The points of the scan, in its frame, to which the template was fitted."""
         return self._fitted.skin.moved(self._fitted.pose)
@@ -62,12 +74,33 @@ class Registration:
                 f"Expected offsets of shape (..., {len(self.vertices)}, 3): {displacement.shape}."
             )
         offsets = self.pose.inverse().apply_to_vectors(displacement)
-        offsets = self._template.on_skin(offsets.reshape(-1, *self.vertices.shape))
-        moved = np.stack([self._binding[0] @ one for one in offsets])
+        moved = self.on_covered(offsets.reshape(-1, *self.vertices.shape))
         if len(self._scan.faces):
             moved = self._extension.apply(moved)
-        moved = self.pose.apply_to_vectors(moved)[:, self._scan.welded]
-        return moved.reshape(*displacement.shape[:-2], -1, 3)
+        return self.pose.apply_to_vectors(moved).reshape(*displacement.shape[:-2], -1, 3)
+
+    def on_covered(self, offsets: np.ndarray) -> np.ndarray:
+        """From (K, V, 3) offsets to (K, scan vertices, 3), which are zero where not `covered`."""
+        return np.stack([self._from_skin @ one for one in self._template.on_skin(offsets)])
+
+    def from_covered(self, offsets: Iterable[np.ndarray]) -> np.ndarray:
+        """The smoothest (K, V, 3) offsets that give these (K, scan vertices, 3) on `covered`."""
+        stiffness, areas = laplacian(self._upright, self._model.faces)
+        bending = stiffness @ sparse.diags_array(1 / areas) @ stiffness
+        smoothness = BENDING * bending + STRETCHING * stiffness + sparse.diags_array(1e-6 * areas)
+        solver = factorize(self._from_skin.T @ self._from_skin + smoothness)
+        skin = np.stack([solver.solve(self._from_skin.T @ one) for one in offsets])
+        return skin[:, self._template.slots]
+
+    def head(self, names: PartNames | None = None, contact: bool = True) -> Head:
+        """The scan, which must have faces, in the face frame that `pose` starts from."""
+        points = self._points[self._scan.welded]
+        outlines = self._template.outlines(self._upright)
+        return Head(Extension(points, self._scan.own_faces, self.covered, names, outlines), contact)
+
+    @cached_property
+    def _from_skin(self) -> sparse.csr_array:
+        return self._binding[0][self._scan.welded]
 
     @cached_property
     def _points(self) -> np.ndarray:
@@ -75,7 +108,7 @@ class Registration:
 
     @cached_property
     def _extension(self) -> Extension:
-        return Extension(self._points, self._scan.faces, self._binding[1])
+        return self.head(contact=False).extension
 
     @cached_property
     def _binding(self) -> tuple[sparse.csr_array, np.ndarray]:
@@ -110,8 +143,10 @@ class PoorFit(InputError):
     def __init__(self, registration: Registration) -> None:
         self.registration = registration
         remedy = (
-            "Check the landmarks: template vertices count from 0, and left is the face's own left."
+            "Check the landmarks: left is the face's own left, and template vertices count from 0. "
+            f"A very stylized face needs more of: {', '.join(named_vertices())}."
             if registration.report.landmark_mm
-            else "Check that the scan shows a face, or give landmarks with --landmarks."
+            else "Check that the scan shows a face. If it is stylized, give --landmarks a CSV file "
+            f"with the columns name,x,y,z and these five rows: {', '.join(FIRST_FIVE)}."
         )
         super().__init__(f"The fit is poor: {'; '.join(registration.report.problems)}. {remedy}")

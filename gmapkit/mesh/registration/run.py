@@ -1,8 +1,10 @@
 """`register`, from a scan and a template to a judged fit."""
 
 import os
+from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gmapkit.atomic import PathLike
 from gmapkit.errors import InputError
@@ -12,7 +14,12 @@ from gmapkit.mesh.face.finder import face_near, find_face
 from gmapkit.mesh.face.search import Hints
 from gmapkit.mesh.face.units import MAX_SIZE_RATIO, millimetres_per_unit, named_unit
 from gmapkit.mesh.mesh import Mesh
-from gmapkit.mesh.registration.landmarks import checked_landmarks, read_landmarks, span_a_face
+from gmapkit.mesh.registration.landmarks import (
+    checked_landmarks,
+    on_template,
+    read_landmarks,
+    span_a_face,
+)
 from gmapkit.mesh.registration.report import judge
 from gmapkit.mesh.registration.result import PoorFit, Registration
 from gmapkit.mesh.registration.stages import fit_to_scan
@@ -23,14 +30,14 @@ from gmapkit.mesh.scan import Scan
 def register(
     scan: Mesh,
     template: Mesh,
-    landmarks: PathLike | tuple[np.ndarray, np.ndarray] | None = None,
+    landmarks: PathLike | Mapping[str, ArrayLike] | tuple[np.ndarray, np.ndarray] | None = None,
     *,
     units: str | None = None,
     accept_poor: bool = False,
 ) -> Registration:
     """Fit `template` to `scan`, a mesh or point cloud. Both may have any pose and units.
 
-    `landmarks` is a CSV file, or (L,) template vertices and their (L, 3) points on the scan.
+    `landmarks` is a CSV file, {name: point on the scan}, or (L,) template vertices and their points.
     `units` names the scan's, where they are known. A fit that fails the report's checks raises
     `PoorFit`, unless `accept_poor`.
     """
@@ -38,9 +45,11 @@ def register(
     surface = Scan(scan)
     if isinstance(landmarks, str | os.PathLike):
         landmarks = read_landmarks(landmarks)
-    given = NO_LANDMARKS
+    given, names = NO_LANDMARKS, dict[int, str]()
+    if isinstance(landmarks, Mapping):
+        landmarks, names = on_template(landmarks, prepare(template))
     if landmarks is not None:
-        given = checked_landmarks(*landmarks, len(template.vertices), surface)
+        given = checked_landmarks(*landmarks, len(template.vertices), surface, names)
     prepared = prepare(template)
     model, folds = prepared.model, prepared.folds
     marks = Landmarks(prepared.slots[given.vertices], given.points)
@@ -63,7 +72,7 @@ def register(
             f"In {units}, the face would be {pose.scale * unit:.3g} times the usual size. "
             "Name the scan's real units, or leave them to be inferred."
         )
-    report = judge(model, fitted, folds, face.likeness, given, unit)
+    report = judge(model, fitted, folds, face.likeness, given, unit, names)
     registration = Registration(prepared, surface, fitted, report)
     if report.problems and not accept_poor:
         raise PoorFit(registration)

@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
+from scipy import sparse
 
 from gmapkit.errors import InputError
 from gmapkit.mesh import repair, topology
 from gmapkit.mesh.alignment import rigid_fit
 from gmapkit.mesh.face.extension import Extension
 from gmapkit.mesh.face.finder import find_face
+from gmapkit.mesh.face.landmarks import Outline, outlines
 from gmapkit.mesh.face.openings import find_cavities
 from gmapkit.mesh.face.prior import scan_prior, transfer_prior
 from gmapkit.mesh.face.search import Hints
@@ -18,6 +20,7 @@ from gmapkit.mesh.mesh import Mesh
 from gmapkit.mesh.registration.detail_fit import Folds
 from gmapkit.mesh.registration.stages import fit_to_scan
 from gmapkit.mesh.scan import Scan
+from gmapkit.mesh.surface import Surface, nearest_blend
 
 MAX_VERTICES = 200_000
 MIN_PIECE_SHARE = 0.05  # of the largest piece's area, for a piece to count as skin
@@ -32,16 +35,22 @@ class Template:
     vertices: np.ndarray  # (V, 3): all of them, in the model's frame
     faces: np.ndarray
     slots: np.ndarray  # (V,): the model's vertex for each, or -1 off the outer skin
+    sample: sparse.csr_array  # where each vertex of the sample face is, as a blend of the model's
 
     @cached_property
     def _extension(self) -> Extension:
-        return Extension(self.vertices, self.faces, self.slots >= 0)
+        return Extension(self.vertices, self.faces, self.slots >= 0, worn_follows=True)
 
     def completed(self, skin: np.ndarray) -> np.ndarray:
         """All V vertices, given the model's."""
         if self.slots.min() >= 0:
             return skin[self.slots]
         return self.vertices + self._extension.apply((skin - self.model.mean)[self.slots])
+
+    def outlines(self, skin: np.ndarray) -> dict[str, Outline]:
+        """Rough lines around the eyes and mouth, given the model's vertices."""
+        points = self.sample @ skin
+        return {name: Outline(points[up], points[low]) for name, (up, low) in outlines().items()}
 
     def on_skin(self, values: np.ndarray) -> np.ndarray:
         """From (..., V, 3) values to those of the model's vertices."""
@@ -67,9 +76,8 @@ def _prepare(vertex_bytes: bytes, face_bytes: bytes) -> Template:
     prior = scan_prior()
     if len(vertices) == len(prior.mean) and np.array_equal(faces, prior.faces):
         model = _on_own_topology(prior, vertices)
-        return Template(
-            model, Folds(model.mean, faces), model.mean, faces, np.arange(len(vertices))
-        )
+        slots, same = np.arange(len(vertices)), sparse.eye_array(len(vertices), format="csr")
+        return Template(model, Folds(model.mean, faces), model.mean, faces, slots, same)
     return _on_other_topology(prior, Mesh(vertices, faces))
 
 
@@ -112,4 +120,5 @@ def _on_other_topology(prior: ShapeModel, mesh: Mesh) -> Template:
     folds, welded = Folds(model.mean, model.faces), surface.welded
     # Where a template has copies of a vertex, the first of them stands for all in `faces`.
     first = np.unique(welded, return_index=True)[1]
-    return Template(model, folds, vertices[welded], first[faces], slots[welded])
+    sample = nearest_blend(Surface(model.mean, model.faces), face)
+    return Template(model, folds, vertices[welded], first[faces], slots[welded], sample)

@@ -20,10 +20,10 @@ from gmapkit.mesh.io import read_mesh, write_mesh
 from gmapkit.mesh.io.batch import Batch, Outcome, Task, format_suffix, plan
 from gmapkit.mesh.io.morph_targets import write_morph_targets
 from gmapkit.models.model import Model
-from gmapkit.models.translation.mask import MaskLike
-from gmapkit.models.translation.placement import Placement, place
+from gmapkit.models.translation.mask import MaskLike, listed_masks
+from gmapkit.models.translation.placement import Handling, Placement, place
 from gmapkit.models.translation.targets import parse_source, parse_targets
-from gmapkit.models.translation.translator import FACES_AT_ONCE, Translator
+from gmapkit.models.translation.translator import FACES_AT_ONCE, STILL_MM, Translator, expression_of
 from gmapkit.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -38,33 +38,53 @@ def translate_files(
     model: Model,
     inputs: Sequence[PathLike],
     out: PathLike,
-    to: Sequence[str],
+    to: Sequence[str] = (),
     source: Sequence[str] = (),
     *,
     strength: float = 1.0,
     units: str | None = None,
     mask: MaskLike | None = None,
     landmarks: PathLike | None = None,
+    like: PathLike | None = None,
+    same_person: bool = False,
+    rigid: Sequence[str] = (),
+    follow: Sequence[str] = (),
+    contact: bool | None = None,
     file_format: str | None = None,
     morph_targets: bool = False,
+    names: Sequence[str] = (),
     preview: PathLike | None = None,
     force: bool = False,
     progress: Progress = silent,
 ) -> list[Outcome]:
     """Do what `gmapkit translate` does. `to` and `source` hold its NAME=VALUE texts."""
+    if not to and like is None:
+        raise InputError("Say what to change, with --to NAME=VALUE or --like MESH.")
     targets = parse_targets(model.schema, to)
     given = parse_source(model.schema, source)
     job = Translator(model, [target.attributes for target in targets], given, strength, mask)
     if units is not None:
         named_unit(units)
     suffix = format_suffix(file_format)
-    morph_targets |= len(targets) > 1 and Path(out).suffix.lower() == ".glb"
+    morph_targets |= bool(names) or (len(targets) > 1 and Path(out).suffix.lower() == ".glb")
     if morph_targets and suffix not in (None, ".glb"):
         raise InputError(f"Only GLB holds morph targets. Leave out --format {file_format}.")
     folders = [""] if morph_targets else [target.folder for target in targets]
     tasks = plan(inputs, out, folders, ".glb" if morph_targets else suffix)
-    names = [target.name for target in targets]
-    batch = Batch("translate", tasks, landmarks, [mask], force)
+    if names and not len(targets) == len(names) == len(set(names)):
+        raise InputError(
+            f"Give --name {len(targets)} different names, one for each of: "
+            f"{', '.join(target.name or 'the result' for target in targets)}."
+        )
+    names = list(names) or [target.name or Path(like or "").stem for target in targets]
+    read = [*listed_masks(mask), like, landmarks]
+    # One person's landmarks are on the first mesh.
+    batch = Batch("translate", tasks, None if same_person else landmarks, read, force)
+    if like is not None:
+        try:
+            job.add(expression_of(model, like))
+        except InputError as error:
+            raise InputError(f"Cannot copy the expression of {like}. {error}") from error
     picture = None
     if preview is not None:
         from gmapkit.models.translation.preview import Preview  # drawing is slow to load
@@ -72,7 +92,13 @@ def translate_files(
         picture = Preview(Path(preview), job, names)
         batch.guard.check(preview)
     morph_names = names if morph_targets else None
-    return _Run(batch, job, morph_names, picture, units, landmarks).outcomes(progress)
+    run = _Run(batch, job, morph_names, picture, units, landmarks, Handling(rigid, follow, contact))
+    if same_person:
+        first = batch.attempt(run.place, tasks[0])
+        if isinstance(first, Outcome):
+            raise InputError(f"{first.error} With --same-person, the others depend on it.")
+        run.first, run.landmarks = first, None
+    return run.outcomes(progress)
 
 
 @dataclass
@@ -85,6 +111,9 @@ class _Run:
     picture: Preview | None
     units: str | None
     landmarks: PathLike | None
+    handling: Handling
+    first: Placement | None = None
+    """That of the first input, where all show one person."""
 
     def outcomes(self, progress: Progress) -> list[Outcome]:
         tasks, load = self.batch.tasks, partial(self.batch.attempt, self._load)
@@ -107,7 +136,11 @@ class _Run:
 
     def _load(self, task: Task) -> Placement:
         self.batch.guard.check(*task.outputs)
-        return place(self.job.model, read_mesh(task.input), self.units, self.landmarks)
+        return self.first if self.first and task is self.batch.tasks[0] else self.place(task)
+
+    def place(self, task: Task) -> Placement:
+        mesh = read_mesh(task.input)
+        return place(self.job.model, mesh, self.units, self.landmarks, self.handling, self.first)
 
     def _edit(
         self, pool: ThreadPoolExecutor, ready: list[tuple[Task, Placement]]
@@ -120,22 +153,30 @@ class _Run:
             if self.picture and not outcome.error:
                 self.picture.add(outcome.input.name, placement, offsets[row])
             idle = self.job.idle_note(placement, offsets[row])
-            notes = [placement.registration, placement.warning, idle]
+            notes = [placement.registration, placement.warning, idle, *outcome.notes]
             # Estimates are least sure on foreign meshes. For a dataset they would be a flood.
-            wanted = not idle and (len(self.batch.tasks) == 1 or placement.registration)
+            alone = len(self.batch.tasks) == 1 or placement is self.first
+            wanted = not idle and (alone or (placement.registration and not self.first))
             if wanted and (seen := self.job.estimate_note(placement)):
                 notes.append(f"taken to be {seen} (--from says otherwise)")
             yield outcome._replace(notes=[note for note in notes if note])
 
     def _save(self, task: Task, placement: Placement, offsets: np.ndarray) -> Outcome:
-        shapes = self.job.shapes(placement, offsets)
+        shapes, notes = self.job.shapes(placement, offsets), placement.contact_notes()
         if self.morph_names is None:
             for vertices, path in zip(shapes, task.outputs, strict=True):
                 write_mesh(placement.mesh.with_vertices(vertices), path)
         else:
             named = dict(zip(self.morph_names, shapes, strict=True))
-            write_morph_targets(placement.mesh, named, task.outputs[0])
-        return Outcome(task.input, task.outputs)
+            still = STILL_MM / placement.to_face_frame.scale
+            idle = [
+                n for n, v in named.items() if np.abs(v - placement.mesh.vertices).max() < still
+            ]
+            if idle:
+                notes = [*notes, f"no morph target for what moves nothing: {', '.join(idle)}."]
+            moving = {name: vertices for name, vertices in named.items() if name not in idle}
+            write_morph_targets(placement.mesh, moving, task.outputs[0])
+        return Outcome(task.input, task.outputs, notes)
 
 
 def _chunks(tasks: list[Task]) -> Iterator[list[Task]]:

@@ -2,21 +2,24 @@
 
 import math
 import os
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
+from gmapkit.data.schema import Categorical, Schema, name_key
 from gmapkit.errors import InputError
 from gmapkit.mesh.io import read_mesh
 from gmapkit.mesh.mesh import Mesh
 from gmapkit.models.contents import Contents
 from gmapkit.models.translation.estimates import Estimate, decode_belief
 from gmapkit.models.translation.mask import Mask, MaskLike
-from gmapkit.models.translation.placement import Placement, place, place_registered
+from gmapkit.models.translation.placement import USUAL, Handling, Placement, place, place_registered
 
 Attributes = Mapping[str, Any]
 
@@ -32,13 +35,18 @@ STILL_MM = 0.1
 def translate(
     model: Contents,
     mesh: Any,
-    to: Attributes | Sequence[Attributes],
+    to: Attributes | Sequence[Attributes] | None = None,
     source: Attributes | None = None,
     strength: float = 1.0,
     *,
     units: str | None = None,
     mask: MaskLike | None = None,
     landmarks: Any = None,
+    like: Any = None,
+    same_person: bool = False,
+    rigid: Sequence[str] = (),
+    follow: Sequence[str] = (),
+    contact: bool | None = None,
 ) -> Any:
     """Give `mesh` the attributes `to`, such as {"expression": "smile", "age": 60}.
 
@@ -49,22 +57,56 @@ def translate(
     A value may be a blend, {"smile": 0.5}. Attributes that `to` does not name stay as they are,
     and those that `source` does not give are estimated. `strength` scales the movement, and
     `mask` confines it. A list for `to` gives a list of results, and places the mesh only once.
+    `like` is another face, whose expression is given too.
+
+    A list of meshes gives a list. With `same_person`, they or an array's items are frames, and
+    all get the first one's edit. `Handling` explains `rigid`, `follow` and `contact`.
     """
+    if to is None and like is None:
+        raise InputError("Say what to change, with `to` or `like`.")
     sweep = isinstance(to, list | tuple)
-    targets: Any = to if sweep else [to]
+    targets: Any = to if sweep else [{} if to is None else to]
     job = Translator(model, targets, source, strength, mask)
-    if isinstance(mesh, str | os.PathLike):
-        mesh = read_mesh(mesh)
-    results: list[Any]
-    if isinstance(mesh, Mesh):
-        placement = place(model, mesh, units, landmarks)
+    if like is not None:
+        job.add(expression_of(model, like))
+    handling = Handling(rigid, follow, contact)
+    several = isinstance(mesh, list | tuple) and len(mesh) > 0 and all(map(_is_mesh, mesh))
+    if not (several or _is_mesh(mesh)):
+        results = _translate_arrays(job, mesh, units, handling, same_person)
+        return results if sweep else results[0]
+
+    first, by_mesh = None, []
+    for each in mesh if several else [mesh]:
+        each = each if isinstance(each, Mesh) else read_mesh(each)
+        placement = place(model, each, units, landmarks, handling, first)
+        first = first or (placement if same_person else None)
         (offsets,) = job.offsets([placement])
-        _warn([placement.warning, job.idle_note(placement, offsets)])
-        shapes = job.shapes(placement, offsets)
-        results = [mesh.with_vertices(vertices) for vertices in shapes]
-    else:
-        results = _translate_arrays(job, mesh, units)
+        _warn([placement.warning, job.idle_note(placement, offsets), *placement.contact_notes()])
+        by_mesh.append(
+            [each.with_vertices(vertices) for vertices in job.shapes(placement, offsets)]
+        )
+    results = [list(row) for row in zip(*by_mesh, strict=True)] if several else by_mesh[0]
     return results if sweep else results[0]
+
+
+def expression_of(model: Contents, face: Any) -> dict[str, dict[str, float]]:
+    """The blend of expressions that one face shows, as attributes for `to`."""
+    attributes = _expressions(model.schema)
+    if not attributes:
+        raise InputError(
+            "This model has no expressions to copy: no attribute is named expression, or has a "
+            f"value named neutral. It has:\n{model.schema.describe()}"
+        )
+    seen = estimate(model, face)
+    if not isinstance(seen, Mapping):
+        raise InputError("`like` takes one face, not a batch.")
+    blends = {}
+    for attribute in attributes:
+        blend, rest = dict(seen[attribute.name].amounts), attribute.resting_value
+        rest = rest or seen[attribute.name].value
+        blend[rest] = blend.get(rest, 0) + 1 - sum(blend.values())
+        blends[attribute.name] = blend
+    return blends
 
 
 @threadpool_limits.wrap(1, "blas")
@@ -108,14 +150,21 @@ class Translator:
         self.strength = strength
         self.mask = Mask(mask)
 
-    @torch.no_grad()
+    def add(self, attributes: Attributes) -> None:
+        """Make these part of every target."""
+        schema = self.model.schema
+        if twice := {schema.attribute(n).name for each in self.targets for n in each} & {
+            *attributes
+        }:
+            raise InputError(f"The other face gives the {min(twice)}, so leave that out of --to.")
+        self.targets = [{**each, **attributes} for each in self.targets]
+
     def sources(self, placements: Sequence[Placement]) -> np.ndarray:
         """(B, L) labels of the faces: as given, else estimated. NaN where the model needs none."""
-        editor, schema = self.model.editor, self.model.schema
+        schema = self.model.schema
         given = np.tile(schema.encode(self.source), (len(placements), 1))
         if _has_blend(self.source) or (self._needs_source and np.isnan(given).any()):
-            estimates = editor.estimate(_faces(self.model, placements))
-            return schema.encode(self.source, estimates.float().cpu().numpy())
+            return schema.encode(self.source, estimated_labels(self.model, placements))
         return given
 
     def estimate_note(self, placement: Placement) -> str:
@@ -147,14 +196,19 @@ class Translator:
         return self.model.editor.reads_source or any(map(_has_blend, self.targets))
 
     @torch.no_grad()
-    def offsets(self, placements: Sequence[Placement]) -> np.ndarray:
+    def offsets(
+        self, placements: Sequence[Placement], sources: np.ndarray | None = None
+    ) -> np.ndarray:
         """(B, K, N, 3): how each of K targets moves each of B faces, in the face frame."""
         x, device, count = _faces(self.model, placements), self.model.device, len(self.targets)
-        sources = self.sources(placements)
+        sources = self.sources(placements) if sources is None else sources
         targets = np.empty((len(x), count, sources.shape[1]), np.float32)
         for index, attributes in enumerate(self.targets):
             targets[:, index] = self.model.schema.encode(attributes, sources)
-        source, target = (torch.from_numpy(rows).to(device) for rows in (sources, targets))
+        source, target = (
+            torch.from_numpy(_as_shown(self.model.schema, rows, placements)).to(device)
+            for rows in (sources, targets)
+        )
 
         offsets = torch.empty(len(x) * count, *x.shape[1:])
         for start in range(0, len(offsets), FACES_AT_ONCE):
@@ -164,18 +218,38 @@ class Translator:
             offsets[pairs] = (edited - x[which]) * self.strength
         return offsets.unflatten(0, (len(x), count)).numpy()
 
-    def shapes(self, placement: Placement, offsets: np.ndarray) -> Iterator[np.ndarray]:
+    def shapes(
+        self, placement: Placement, offsets: np.ndarray, sources: np.ndarray | None = None
+    ) -> Iterator[np.ndarray]:
         """The mesh's (V, 3) vertices under each of one face's (K, N, 3) `offsets`."""
-        on_mesh = self.mask.on_mesh(placement.mesh, placement.to_face_frame.scale)
+        on_mesh = self.mask.on_mesh(placement)
         for start in range(0, len(offsets), SHAPES_AT_ONCE):
-            moves = placement.carry(self.masked(placement, offsets[start : start + SHAPES_AT_ONCE]))
+            rows = slice(start, start + SHAPES_AT_ONCE)
+            masked = self.masked(placement, offsets[rows])
+            moves = placement.carry(masked, partial(self._skull, placement, masked, rows, sources))
             if on_mesh is not None:
                 moves *= on_mesh[:, None]
             yield from placement.mesh.vertices + moves
 
+    def _skull(
+        self, placement: Placement, offsets: np.ndarray, rows: slice, sources: np.ndarray | None
+    ) -> np.ndarray:
+        """The part of some targets' `offsets` that is not expression, and so moves the skull."""
+        schema, targets = self.model.schema, self.targets[rows]
+        acting = _expressions(schema)
+        others = [
+            {n: v for n, v in t.items() if schema.attribute(n) not in acting} for t in targets
+        ]
+        if list(map(len, others)) == list(map(len, targets)):
+            return offsets
+        if not any(others):
+            return np.zeros_like(offsets)
+        job = Translator(self.model, others, self.source, self.strength)
+        return self.masked(placement, job.offsets([placement], sources)[0])
+
     def masked(self, placement: Placement, offsets: np.ndarray) -> np.ndarray:
         """One face's (K, N, 3) `offsets` within the mask's regions."""
-        weights = self.mask.on_face(placement.face)
+        weights = self.mask.on_face(placement)
         return offsets if weights is None else offsets * weights[:, None]
 
 
@@ -185,24 +259,63 @@ def _faces(model: Contents, placements: Sequence[Placement]) -> torch.Tensor:
 
 
 @torch.no_grad()
+def estimated_labels(model: Contents, placements: Sequence[Placement]) -> np.ndarray:
+    labels = model.editor.estimate(_faces(model, placements)).float().cpu().numpy()
+    return _as_shown(model.schema, labels, placements)
+
+
+@torch.no_grad()
 def _estimates(model: Contents, placements: Sequence[Placement]) -> list[dict[str, Estimate]]:
     _, amounts, certainty = (
-        part.float().cpu().numpy() for part in model.editor.believe(_faces(model, placements))
+        _as_shown(model.schema, part.float().cpu().numpy(), placements)
+        for part in model.editor.believe(_faces(model, placements))
     )
     return [decode_belief(model.schema, *rows) for rows in zip(amounts, certainty, strict=True)]
+
+
+def _expressions(schema: Schema) -> list[Categorical]:
+    return [
+        each
+        for each in schema.attributes
+        if isinstance(each, Categorical)
+        and (each.resting_value or name_key(each.name) == "expression")
+    ]
+
+
+def _as_shown(schema: Schema, labels: np.ndarray, placements: Sequence[Placement]) -> np.ndarray:
+    """(B, ..., L) labels with left for right, for the meshes that the model sees in a mirror."""
+    mirrored = [placement.is_mirrored for placement in placements]
+    if not any(mirrored):
+        return labels
+    partners, other = np.arange(schema.width), {"left": "right", "right": "left"}
+    for attribute, entries in schema.places():
+        if isinstance(attribute, Categorical):
+            keys = [name_key(value) for value in attribute.values]
+            for index, key in enumerate(keys):
+                if (twin := re.sub("left|right", lambda side: other[side[0]], key)) in keys:
+                    partners[entries][index] = entries.start + keys.index(twin)
+    labels = labels.copy()
+    labels[mirrored] = labels[mirrored][..., partners]
+    return labels
+
+
+def _is_mesh(value: Any) -> bool:
+    return isinstance(value, Mesh | str | os.PathLike)
 
 
 def _has_blend(attributes: Attributes) -> bool:
     return any(isinstance(value, Mapping) for value in attributes.values())
 
 
-def _translate_arrays(job: Translator, array: Any, units: str | None) -> list[Any]:
+def _translate_arrays(
+    job: Translator, array: Any, units: str | None, handling: Handling, same_person: bool
+) -> list[Any]:
     values = _checked_array(array)
     dtype = values.dtype if values.dtype.kind == "f" else np.float64
     results = np.empty((len(job.targets), *values.shape), dtype)
     by_face = iter((results if values.ndim == 3 else results[:, None]).swapaxes(0, 1))
     notes, idle = [], []
-    for placements in _placed_chunks(job.model, values, units):
+    for placements in _placed_chunks(job.model, values, units, handling, same_person):
         for placement, offsets in zip(placements, job.offsets(placements), strict=True):
             for result, vertices in zip(next(by_face), job.shapes(placement, offsets), strict=True):
                 result[:] = vertices
@@ -229,15 +342,25 @@ def _checked_array(array: Any) -> np.ndarray:
 
 
 def _placed_chunks(
-    model: Contents, values: np.ndarray, units: str | None
+    model: Contents,
+    values: np.ndarray,
+    units: str | None,
+    handling: Handling = USUAL,
+    same_person: bool = False,
 ) -> Iterator[list[Placement]]:
     batch = values if values.ndim == 3 else values[None]
+    first = _place_array(model, batch[0], units, handling) if same_person and len(batch) else None
     for start in range(0, len(batch), FACES_AT_ONCE):
-        yield [_place_array(model, each, units) for each in batch[start : start + FACES_AT_ONCE]]
+        yield [
+            (first and first.later_frame(Mesh(each))) or _place_array(model, each, units, handling)
+            for each in batch[start : start + FACES_AT_ONCE]
+        ]
 
 
-def _place_array(model: Contents, vertices: np.ndarray, units: str | None) -> Placement:
-    placement = place_registered(model, Mesh(vertices), units)
+def _place_array(
+    model: Contents, vertices: np.ndarray, units: str | None, handling: Handling
+) -> Placement:
+    placement = place_registered(model, Mesh(vertices), units, handling)
     if placement is None:
         counts = sorted({len(model.gmap.vertex_ids), len(model.template.vertices)})
         raise InputError(

@@ -1,0 +1,1 @@
+"""Giving a head shape keys, and an animation of them."""

@@ -1,0 +1,1 @@
+"""A page with sliders that edit a head."""

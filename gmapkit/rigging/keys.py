@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 from gmapkit.errors import InputError
 from gmapkit.mesh.alignment import rigid_fit
 from gmapkit.mesh.face.bones import Pose
+from gmapkit.mesh.face.lids import SHUT_BLINK
 from gmapkit.mesh.face.model import load_face_model
 from gmapkit.mesh.face.parts import Kind, PartNames
 from gmapkit.mesh.mesh import Mesh
@@ -17,6 +18,16 @@ from gmapkit.mesh.registration import Registration
 # Degrees about the face's x and y, for the left eye. A positive turn about x looks down.
 GAZES = {"Up": (-22, 0), "Down": (25, 0), "In": (0, -28), "Out": (0, 28)}
 STILL_MM = 0.1
+# Each key is the sample face's action of that name, but for these.
+BLENDS = {
+    name: blend
+    for side in ("Left", "Right")
+    for name, blend in {
+        f"eyeBlink{side}": {f"eyeBlink{side}": SHUT_BLINK},
+        # The muscle that lifts the nostril ends in the upper lip, which the action leaves still.
+        f"noseSneer{side}": {f"noseSneer{side}": 1, f"mouthUpperUp{side}": 0.4},
+    }.items()
+}
 
 
 class Keys(NamedTuple):
@@ -41,7 +52,10 @@ def arkit_keys() -> Keys:
         gaze[names.index(f"eyeLook{direction}Left"), 0, :2] = down, outwards
         gaze[names.index(f"eyeLook{direction}Right"), 1, :2] = down, -outwards
     jaw = np.array([name.startswith("jaw") for name in names], float)
-    offsets = np.stack([model.subdivision @ action for action in model.actions])
+    blends = [model.action_weights(BLENDS.get(name, {name: 1})) for name in names]
+    offsets = np.stack(
+        [model.subdivision @ each for each in np.tensordot(blends, model.actions, 1)]
+    )
     return Keys(names, offsets, Pose(jaw, np.radians(gaze)))
 
 

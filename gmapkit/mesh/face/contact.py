@@ -17,7 +17,7 @@ from gmapkit.mesh.laplacian import factorize
 
 LID_REACH_MM, LIP_REACH_MM = (14.0, 7.0), (13.0, 15.0)  # above and below
 TALLEST_USUAL_EYE_MM = 10.0
-BLINK_MM = (4.2, 5.8)  # lids that close by the first may be squinting, by the second they blink
+BLINK_MM = (3.6, 5.0)  # lids that close by the first may be squinting, by the second they blink
 CORNER_MM = 2.0  # over this length, the two lips share their movement at each corner
 SHUT_MM, OPEN_MM = 2.0, 6.0  # between the margins
 OVERLAP_MM = 0.1  # aimed at, so that no light shows between straight edges
@@ -142,12 +142,24 @@ class Lids(Opening):
             idle = self._gap(start + around)
             if idle - after > 0.5:
                 share = np.clip((idle - wanted) / (idle - after), 0, 3)
+                if shut:
+                    share += shut * (self._shares(start + around, start + offsets) - share)
                 offsets[:] = around + share * (offsets - around)
         if shut:  # the upper lid lands on the lower, and not in front of it
             ahead = self.margins.gaps(start + offsets)[0, :, 2]
             offsets[:, 2] -= self.margins.spread(0, shut * ahead, 2.5)
         self.meet(start, offsets, shut)
         return shut
+
+    def _shares(self, idle: np.ndarray, blinking: np.ndarray) -> np.ndarray:
+        """(n, 1): how much of a blink shuts each slice. The model's eye may be the wider one."""
+        margins = self.margins
+        heights = [np.subtract(*margins.measure(each))[:, 1] for each in (idle, blinking)]
+        shares = (heights[0] / (heights[0] - heights[1]).clip(0.5)).clip(0, 2)
+        # Past a corner, the skin keeps the broad movement and loses only the fold.
+        past = ramp(margins.from_corners, 1, -3)
+        fine, broad = shares * (1 - past), shares + ramp(margins.from_corners, 0, -9) * (1 - shares)
+        return margins.at_vertices(fine + ramp(margins.from_corners, -1, -9), broad, 1.0)[:, None]
 
 
 class Lips(Opening):

@@ -12,6 +12,7 @@ from gmapkit.mesh.face.extension import Extension
 from gmapkit.mesh.face.landmarks import Outline
 from gmapkit.mesh.face.margins import Margins, NoMargins
 from gmapkit.mesh.face.parts import Kind
+from gmapkit.mesh.surface import Surface
 
 EYES = ("left eye", "right eye")
 ARCH_RADIUS_MM = 28.0
@@ -29,8 +30,9 @@ class Head:
         for side, name in enumerate(EYES):
             if name not in outlines:
                 continue
-            if margins := self._margins(outlines[name], contact.lid_reach(outlines[name])):
-                eye = extension.eyeballs.get(side)
+            eye = extension.eyeballs.get(side)
+            ball = self._surface(eye.ids) if eye else None
+            if margins := self._margins(outlines[name], contact.lid_reach(outlines[name]), ball):
                 self.lids[side] = contact.Lids(margins, eye is not None)
                 if eye is not None:
                     self._bodies += self._clearance(eye.ids, margins, eye.centre)
@@ -99,19 +101,25 @@ class Head:
                 opening.meet(points[ids], own, shut, again=opening is not self.lips)
                 offsets[ids] = own
 
-    def _margins(self, outline: Outline, reach: tuple[float, float]) -> Margins | None:
+    def _margins(
+        self, outline: Outline, reach: tuple[float, float], eyeball: Surface | None = None
+    ) -> Margins | None:
         own = self.extension
         try:
-            return Margins(own.points, own.skin_faces, own.known, outline, reach)
+            return Margins(own.points, own.skin_faces, own.known, outline, reach, eyeball)
         except NoMargins:
             return None
 
-    def _clearance(self, ids: np.ndarray, margins: Margins, centre: np.ndarray) -> list[Clearance]:
+    def _surface(self, ids: np.ndarray) -> Surface | None:
         points, faces = self.extension.points, self.extension.faces
-        body = faces[np.isin(faces, ids).all(axis=1)]
+        faces = faces[np.isin(faces, ids).all(axis=1)]
+        return Surface(points, faces) if topology.triangle_areas(points, faces).any() else None
+
+    def _clearance(self, ids: np.ndarray, margins: Margins, centre: np.ndarray) -> list[Clearance]:
+        points, body = self.extension.points, self._surface(ids)
         cover = margins.ids[margins.faces]
         outer = self.extension.known[cover].any(axis=1)
         cover = cover[outer & (points[cover, 2] > centre[2]).all(axis=1)]
-        if len(cover) and topology.triangle_areas(points, body).any():
-            return [Clearance(points, body, cover, centre)]
+        if len(cover) and body:
+            return [Clearance(points, body.faces, cover, centre)]
         return []

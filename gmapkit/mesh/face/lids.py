@@ -1,7 +1,5 @@
 """Whether a scan's eyes are shut. Open lids fit over shut ones, so descent alone never tells."""
 
-import numpy as np
-
 from gmapkit.mesh.correspondence import Matcher
 from gmapkit.mesh.face.anatomy import LIDS, one_side
 from gmapkit.mesh.face.shape_fit import Fit, ShapeModel, Target, feature_match, fit_shape

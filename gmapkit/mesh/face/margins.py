@@ -17,6 +17,7 @@ from gmapkit.mesh.face.anatomy import ramp
 from gmapkit.mesh.face.landmarks import Outline
 from gmapkit.mesh.laplacian import factorize, laplacian
 from gmapkit.mesh.sampling import runs
+from gmapkit.mesh.surface import Surface
 
 SLICE_MM = 0.5
 BEYOND_CORNERS_MM, DEPTH_MM = 8.0, 20.0
@@ -24,6 +25,7 @@ SURE_MM = 3.0  # this far from the outline, skin is clearly above or below
 MAX_MISS_MM = 8.0  # between the outline and a margin
 BEHIND_MM = 3.5  # what lies deeper behind the outline is socket or cavity
 CANDIDATES, CANDIDATES_MM = 8, 2.5
+BISECTIONS = 6
 TAPER_MM, BROAD_MM = 4.0, 3.0
 MIN_FUSED_SHARE = 0.15  # of the middle; then the rest cannot part cleanly either
 
@@ -43,7 +45,8 @@ class Margins:
     """The margins of the opening that `outline` (points) roughly follows.
 
     They can move the skin within `reach` mm above and below them, whose vertices are `ids`.
-    Every array of points or offsets here has a row for each of those.
+    Every array of points or offsets here has a row for each of those. Lids that are modelled into
+    their `eyeball` end where it hides them.
     """
 
     def __init__(
@@ -53,6 +56,7 @@ class Margins:
         known: np.ndarray,
         outline: Outline,
         reach: tuple[float, float],
+        eyeball: Surface | None = None,
     ) -> None:
         self.reach = reach
         left, right = outline.upper[:, 0].min(), outline.upper[:, 0].max()
@@ -74,6 +78,8 @@ class Margins:
 
         upperness = self._upperness(top[:, 1], bottom[:, 1])
         cuts = _slice(self.points, self.faces, self.x)
+        if eyeball is not None:
+            cuts = _in_front(cuts, self.points, eyeball)
         if not len(cuts.slices):
             raise NoMargins
         bridged = self._bridged(cuts, upperness, guides)
@@ -129,12 +135,15 @@ class Margins:
 
     def spread(self, side: int, values: np.ndarray, detail: float) -> np.ndarray:
         """(n,): the vertices' shares of a move of the upper (0) or lower (1) margin's slices."""
-        # Far from the margin, only the broad shape of its move should show.
+        return self.weights[side] * self.at_vertices(*[values * self._taper] * 2, detail)
+
+    def at_vertices(self, fine: np.ndarray, broad: np.ndarray, detail: float) -> np.ndarray:
+        """(n,) from values for each slice: `fine` ones at the margins, and `broad` ones farther off."""
         fine, broad = (
-            np.interp(self.points[:, 0], self.x, self._taper * self._smooth(values, length))
-            for length in (detail, BROAD_MM)
+            np.interp(self.points[:, 0], self.x, self._smooth(values, length))
+            for values, length in ((fine, detail), (broad, BROAD_MM))
         )
-        return self.weights[side] * (broad + self._at_margin * (fine - broad))
+        return broad + self._at_margin * (fine - broad)
 
     @staticmethod
     def _smooth(values: np.ndarray, millimetres: float) -> np.ndarray:
@@ -210,6 +219,28 @@ def _slice(points: np.ndarray, faces: np.ndarray, planes: np.ndarray) -> _Cuts:
     entries = np.c_[1 - shares, shares].ravel(), np.c_[starts, ends].ravel()
     rows = np.arange(0, 2 * len(slices) + 1, 2)
     return _Cuts(slices, sparse.csr_array((*entries, rows), shape=(len(slices), len(points))))
+
+
+def _in_front(cuts: _Cuts, points: np.ndarray, body: Surface) -> _Cuts:
+    """The cuts, shortened to what the `body` does not hide."""
+    ends = (cuts.blend @ points).reshape(-1, 2, 3)
+
+    def hidden(at: np.ndarray) -> np.ndarray:
+        return body.blocks(at, np.tile([0, 0, 1.0], (len(at), 1)))
+
+    is_hidden = hidden(ends.reshape(-1, 3)).reshape(-1, 2)
+    shares = np.tile([0, 1.0], (len(ends), 1))  # of the way from the first end to the second
+    rows, end = np.nonzero(is_hidden & ~is_hidden[:, ::-1])
+    seen, unseen = 1.0 - end, 0.0 + end
+    for _ in range(BISECTIONS):
+        middle = (seen + unseen) / 2
+        behind = hidden(ends[rows, 0] + middle[:, None] * (ends[rows, 1] - ends[rows, 0]))
+        seen, unseen = np.where(behind, seen, middle), np.where(behind, middle, unseen)
+    shares[rows, end] = seen
+    kept = np.flatnonzero(~is_hidden.all(axis=1))
+    first, shares = 2 * kept.repeat(2), shares[kept].reshape(-1, 1)
+    blend = cuts.blend[first].multiply(1 - shares) + cuts.blend[first + 1].multiply(shares)
+    return _Cuts(cuts.slices[first], blend.tocsr())
 
 
 def _lowest(

@@ -91,7 +91,7 @@ def read_morph_targets(mesh: Mesh) -> dict[str, np.ndarray]:
     if not (names := target_names(mesh)):
         return {}
     check_claim(len(names) * len(mesh.vertices), MAX_TARGET_ROWS, "vertices in its morph targets")
-    scene, offsets = glb.Scene(encoded(mesh, ".glb")), {n: 0 * mesh.vertices for n in names}
+    scene, offsets = glb.Scene(encoded(mesh, ".glb")), dict.fromkeys(names, 0 * mesh.vertices)
     with valid_targets():
         for part in scene.parts:
             targets = part.primitives[0].get("targets", ())

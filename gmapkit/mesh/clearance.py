@@ -62,7 +62,7 @@ class Clearance:
         offsets[self._ids] += pushes[:, None] * outwards @ linear
 
     def _seen(self, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The cover about the moved body's centre, the way back from that frame, and its clearance."""
+        """The cover in the moved body's frame, the way back from there, and its clearance."""
         motion = self._affine_fit @ offsets[self._handles]
         linear = np.eye(3) + motion[:3]
         arms = self._points[self._ids] + offsets[self._ids] - self._centre - motion[3]

@@ -5,10 +5,13 @@ Names from files go only into labels and text boxes. viser's Markdown and HTML w
 
 import contextlib
 import io
+import re
 import threading
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -28,6 +31,7 @@ from gmapkit.viewer.controls import Controls
 from gmapkit.viewer.session import Session
 
 LOOPBACK = "127.0.0.1"
+OWN_ORIGINS = re.compile(r"http://(127\.0\.0\.1|localhost)(:\d+)?")
 UNIT_MM, APART = 200.0, 1.4  # the scene's unit, and how many of them lie between the two heads
 CLAY = (225, 195, 175)
 SETTLING_S = 0.25
@@ -185,8 +189,9 @@ def view(
     _viser()
     if not 1 <= port <= 65_000:
         raise InputError(f"The port must lie between 1 and 65,000, not {port}.")
+    notes: list[str] = []
     if isinstance(mesh, Mesh):
-        name, shown, notes = f"head{mesh.document.suffix if mesh.document else '.ply'}", mesh, []
+        name, shown = f"head{mesh.document.suffix if mesh.document else '.ply'}", mesh
     else:
         name, own = Path(mesh).name, read_mesh(mesh)
         (shown, notes), mesh = with_materials(own, mesh), own
@@ -206,7 +211,11 @@ def _viser() -> Any:
 
 
 def _server(port: int) -> Any:
-    with contextlib.redirect_stdout(io.StringIO()):  # its banner is not a result
+    from websockets.asyncio import server as sockets
+
+    # viser checks no origin, so any site that is open in the browser could read the head.
+    guarded = partial(sockets.serve, origins=[OWN_ORIGINS])
+    with patch.object(sockets, "serve", guarded), contextlib.redirect_stdout(io.StringIO()):
         server = _viser().ViserServer(LOOPBACK, port, label="gmapkit", verbose=False)
     # Any browser could otherwise have viser publish the page through a tunnel.
     server.request_share_url = lambda *_, **__: None

@@ -118,7 +118,7 @@ def avatar_file(path):
 
 
 def eye_gaps(rest, moved, faces, centre, half_width=18, pixel=0.02):
-    """From the lower lid's top to the upper lid's bottom, seen from the front: below 0 they overlap.
+    """From the lower lid's top to the upper's bottom, seen from the front. Below 0 they overlap.
 
     There is one for each millimetre across, wherever the eye is open at rest.
     """

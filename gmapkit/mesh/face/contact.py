@@ -157,9 +157,9 @@ class Lids(Opening):
         heights = [np.subtract(*margins.measure(each))[:, 1] for each in (idle, blinking)]
         shares = (heights[0] / (heights[0] - heights[1]).clip(0.5)).clip(0, 2)
         # Past a corner, the skin keeps the broad movement and loses only the fold.
-        past = ramp(margins.from_corners, 1, -3)
+        past = ramp(margins.from_corners, 0, -4)
         fine, broad = shares * (1 - past), shares + ramp(margins.from_corners, 0, -9) * (1 - shares)
-        return margins.at_vertices(fine + ramp(margins.from_corners, -1, -9), broad, 1.0)[:, None]
+        return margins.at_vertices(fine + ramp(margins.from_corners, -1, -9), broad, 1.5)[:, None]
 
 
 class Lips(Opening):

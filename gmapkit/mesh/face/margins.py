@@ -135,10 +135,11 @@ class Margins:
 
     def spread(self, side: int, values: np.ndarray, detail: float) -> np.ndarray:
         """(n,): the vertices' shares of a move of the upper (0) or lower (1) margin's slices."""
-        return self.weights[side] * self.at_vertices(*[values * self._taper] * 2, detail)
+        values = values * self._taper
+        return self.weights[side] * self.at_vertices(values, values, detail)
 
     def at_vertices(self, fine: np.ndarray, broad: np.ndarray, detail: float) -> np.ndarray:
-        """(n,) from values for each slice: `fine` ones at the margins, and `broad` ones farther off."""
+        """(n,) from values for each slice: `fine` at the margins, and `broad` farther off."""
         fine, broad = (
             np.interp(self.points[:, 0], self.x, self._smooth(values, length))
             for values, length in ((fine, detail), (broad, BROAD_MM))

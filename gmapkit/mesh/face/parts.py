@@ -17,10 +17,9 @@ from gmapkit.mesh.face import anatomy
 from gmapkit.mesh.surface import Surface
 
 GROWN_NAMES = re.compile(r"lash|brow(?!n)|beard|m[ou]+stache|stubble|goatee|facial.?hair", re.I)
+HAIR_NAMES = re.compile("hair", re.I)  # lashes and brows often share its material
 WORN_NAMES = re.compile(
-    r"(?<!facial)(?<!facial.)hair|glasses|spectacle|goggle|(eye|head).?wear|helmet"
-    r"|(?<![a-z])(hat|cap)(?![a-z])",
-    re.I,
+    r"glasses|spectacle|goggle|(eye|head).?wear|helmet|(?<![a-z])(hat|cap)(?![a-z])", re.I
 )
 TOUCHING_MM, HUGGING_MM, SEWN_MM = 2.5, 4.0, 0.5
 MAX_LASH_MM, MAX_EYEBALL_MM = 18.0, 70.0
@@ -113,7 +112,7 @@ def sort_parts(
     beard = anatomy.BEARD.holds(low) & anatomy.BEARD.holds(high) & (centres[:, 1] < 0)
     beard &= share((distance < HUGGING_MM) & anatomy.FACE_HAIR.holds(points)) > 0
     kinds[loose & (hugging | beard)] = Kind.FOLLOWER
-    kinds[loose & (share_of(names.like(WORN_NAMES)) > 0.5)] = Kind.RIGID
+    kinds[loose & (share_of(names.like(HAIR_NAMES)) > 0.5)] = Kind.RIGID
     kinds[loose & (share_of(names.like(GROWN_NAMES)) > 0.5)] = Kind.FOLLOWER
     sewn = _sewn(points, faces, skin_faces, is_skin, distance)
     kinds[loose & (np.bincount(pieces, sewn) > 3)] = Kind.FOLLOWER
@@ -134,6 +133,7 @@ def sort_parts(
     # A ball lies deep. An iris or a cornea may not, but is rounder than what lines the lids.
     ocular &= (sides[0] > 2) & (depth > -2) & ((oval < 1.3) | ((oval < 2.2) & (depth > 7)))
     kinds[ocular & (share(ahead > 3) < 0.25)] = Kind.EYEBALL
+    kinds[loose & (share_of(names.like(WORN_NAMES)) > 0.5)] = Kind.RIGID
 
     result = kinds[pieces]
     for kind, wanted in ((Kind.FOLLOWER, names.follow), (Kind.RIGID, names.rigid)):

@@ -77,7 +77,7 @@ class Gltf:
         return self._accessor(values, bufferView=self.add_view(values.tobytes(), target), **details)
 
     def add_sparse(self, values: np.ndarray) -> int:
-        """Like `add`, for floats. Where it saves space, only the rows that are not zero are kept."""
+        """Like `add`, for floats. Where it saves space, rows of zeros are left out."""
         values = values.astype("<f4")
         rows = np.flatnonzero(values.any(axis=1)).astype("<u4")
         if len(rows) > 0.7 * len(values):

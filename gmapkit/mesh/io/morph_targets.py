@@ -68,9 +68,9 @@ def with_morph_targets(
     with valid_targets():
         taken = {name for each in meshes.values() for name in names_of(each)}
         titles = {name: _new_title(name, taken) for name in targets}
-        for key, each in meshes.items():
-            if moving[key]:
-                _declare_targets(gltf, each, [titles[n] for n in targets if n in moving[key]])
+        for key, names in moving.items():
+            if names:
+                _declare_targets(gltf, meshes[key], [titles[n] for n in targets if n in names])
     for index, part in enumerate(scene.parts):
         own = [targets[name][index] for name in targets if name in moving[id(part.mesh)]]
         still = {} if all(own) else {"POSITION": gltf.add_sparse(0 * part.positions)}

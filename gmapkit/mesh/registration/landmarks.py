@@ -1,4 +1,4 @@
-"""Landmarks: template vertices or named places with their points on a scan, and the CSV file that lists them."""
+"""Landmarks: named places or template vertices with their points on a scan, and their CSV file."""
 
 import re
 from collections.abc import Mapping
@@ -68,7 +68,8 @@ def _spellings() -> dict[str, str]:
 def _known_name(name: object, where: str = "") -> str:
     if _key(name) not in _spellings():
         raise InputError(
-            f"{where}{str(name)[:40]!r} is not a landmark. Choose from: {', '.join(named_vertices())}."
+            f"{where}{str(name)[:40]!r} is not a landmark. "
+            f"Choose from: {', '.join(named_vertices())}."
         )
     return _spellings()[_key(name)]
 

@@ -37,7 +37,7 @@ def register(
 ) -> Registration:
     """Fit `template` to `scan`, a mesh or point cloud. Both may have any pose and units.
 
-    `landmarks` is a CSV file, {name: point on the scan}, or (L,) template vertices and their points.
+    `landmarks` is a CSV file, {name: point on the scan}, or (template vertices, their points).
     `units` names the scan's, where they are known. A fit that fails the report's checks raises
     `PoorFit`, unless `accept_poor`.
     """
@@ -49,7 +49,8 @@ def register(
     if isinstance(landmarks, Mapping):
         landmarks, names = on_template(landmarks, prepare(template))
     if landmarks is not None:
-        given = checked_landmarks(*landmarks, len(template.vertices), surface, names)
+        vertices, points = landmarks
+        given = checked_landmarks(vertices, points, len(template.vertices), surface, names)
     prepared = prepare(template)
     model, folds = prepared.model, prepared.folds
     marks = Landmarks(prepared.slots[given.vertices], given.points)

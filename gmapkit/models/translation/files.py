@@ -18,7 +18,8 @@ from gmapkit.errors import InputError
 from gmapkit.mesh.face.units import named_unit
 from gmapkit.mesh.io import read_mesh, write_mesh
 from gmapkit.mesh.io.batch import Batch, Outcome, Task, format_suffix, plan
-from gmapkit.mesh.io.morph_targets import write_morph_targets
+from gmapkit.mesh.io.materials import with_materials
+from gmapkit.mesh.io.morph_targets import save_glb, with_morph_targets
 from gmapkit.models.model import Model
 from gmapkit.models.translation.mask import MaskLike, listed_masks
 from gmapkit.models.translation.placement import Handling, Placement, place
@@ -167,15 +168,15 @@ class _Run:
             for vertices, path in zip(shapes, task.outputs, strict=True):
                 write_mesh(placement.mesh.with_vertices(vertices), path)
         else:
-            named = dict(zip(self.morph_names, shapes, strict=True))
+            moves = (vertices - placement.mesh.vertices for vertices in shapes)
+            named = dict(zip(self.morph_names, moves, strict=True))
             still = STILL_MM / placement.to_face_frame.scale
-            idle = [
-                n for n, v in named.items() if np.abs(v - placement.mesh.vertices).max() < still
-            ]
-            if idle:
-                notes = [*notes, f"no morph target for what moves nothing: {', '.join(idle)}."]
-            moving = {name: vertices for name, vertices in named.items() if name not in idle}
-            write_morph_targets(placement.mesh, moving, task.outputs[0])
+            moving = {name: each for name, each in named.items() if np.abs(each).max() >= still}
+            mesh, unread = with_materials(placement.mesh, task.input)
+            save_glb(with_morph_targets(mesh, moving), task.outputs[0])
+            notes += unread
+            if idle := [name for name in named if name not in moving]:
+                notes.append(f"no morph target for what moves nothing: {', '.join(idle)}.")
         return Outcome(task.input, task.outputs, notes)
 
 

@@ -94,7 +94,7 @@ def _weights(values: np.ndarray, placement: Placement) -> np.ndarray:
 
 
 def _depth_inside(vertices: np.ndarray, faces: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """Each vertex's distance to the nearest that is not chosen: over the surface, if there is one."""
+    """Each vertex's distance to the nearest that is not chosen, over the surface if any."""
     from scipy.sparse.csgraph import dijkstra
     from scipy.spatial import KDTree
 

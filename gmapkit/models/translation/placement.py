@@ -261,7 +261,7 @@ class _Template:
         return self._extension.apply(offsets)
 
     def outlines(self, face: np.ndarray) -> dict[str, Outline]:
-        """Around the eyes and mouth of the map's (N, 3) vertices. None if it is not a human face."""
+        """Around the eyes and mouth of the map's (N, 3) vertices. Empty for no human face."""
         with self._lock:
             prepared = self._prepared
         return prepared.outlines(prepared.on_skin(face)) if prepared else {}

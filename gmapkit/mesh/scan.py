@@ -1,5 +1,6 @@
 """A mesh or point cloud as oriented points, to which a face can be fitted."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -101,6 +102,16 @@ class Scan:
         self.vertex_pieces = np.zeros(len(self.vertices), int)
         self.rim_edges = np.empty((0, 2), int)
         self.is_wound = False
+
+    def largest_pieces(self, count: int) -> Iterator["Scan"]:
+        """Those with the most triangles times area, each alone. None if there is only one."""
+        if not len(self.faces) or not np.ptp(self._pieces):
+            return
+        sizes, areas = np.bincount(self._pieces), np.bincount(self._pieces, self.areas)
+        for piece in np.argsort(-sizes * areas)[:count]:
+            used, faces = topology.compact(self.faces[self._pieces == piece])
+            if len(used) >= MIN_POINTS and areas[piece] > 0:
+                yield Scan(Mesh(self.vertices[used], faces))
 
     def sample(self, spacing: float, within: np.ndarray | None = None) -> Samples:
         """Points about `spacing` apart, on the elements that the mask `within` marks."""

@@ -100,7 +100,7 @@ def avatar_file(path):
     wink = np.outer(avatar().pieces["Skin"].vertices[:, 1] > 60, (0, 0.002, 0))
     skin["primitives"][0]["targets"] = [{"POSITION": gltf.add(wink)}]
     skin |= {"weights": [0.25], "extras": {"targetNames": ["wink"]}}
-    steps = gltf.add(np.array([[0.0], [1.0]]), None)
+    times, steps = (gltf.add(np.array([[0.0], [1.0]]), None) for _ in range(2))
     gltf.json["nodes"].append({"name": "Root"})
     gltf.json |= {
         "skins": [{"joints": [joint]}],
@@ -109,7 +109,7 @@ def avatar_file(path):
             {
                 "name": "own",
                 "channels": [{"sampler": 0, "target": {"node": 0, "path": "weights"}}],
-                "samplers": [{"input": steps, "output": steps}],
+                "samplers": [{"input": times, "output": steps}],
             }
         ],
     }

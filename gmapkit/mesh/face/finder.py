@@ -1,7 +1,7 @@
 """Finds the face on a mesh or point cloud of any pose, size and extent."""
 
 from collections.abc import Iterable
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 from gmapkit.mesh.alignment import IDENTITY, Similarity
@@ -18,6 +18,7 @@ MIN_LIKENESS, CONVINCING_LIKENESS = 0.56, 0.62
 MIN_OVERLAP = 0.5  # for a stylized face
 # A stylized face may fit about as well upside down, and most files have +y or +z up.
 UPRIGHT_BONUS = 0.03
+PIECES_TRIED, POSES_PER_PIECE = 3, 5
 
 
 class FoundFace(NamedTuple):
@@ -54,6 +55,11 @@ def find_face(scan: Scan, hints: Hints, starts: Iterable[Similarity] = ()) -> Fo
         best = max(best, face_near(scan, start), key=lambda found: found.rank)
         if best.likeness > CONVINCING_LIKENESS:
             break
+    if not best.is_human:  # glasses or a fringe may hide the face, which is a piece of its own
+        for piece in scan.largest_pieces(PIECES_TRIED):
+            for start in islice(likely_poses(piece, hints), POSES_PER_PIECE):
+                if (found := face_near(scan, start)).likeness > CONVINCING_LIKENESS:
+                    return found
     return best
 
 

@@ -149,7 +149,8 @@ def _names(data: bytes) -> dict[str, np.ndarray]:
     return {name: np.unique(np.concatenate(each)) for name, each in runs.items()}
 
 
-def encode(mesh: Mesh) -> bytes:
+def encode(mesh: Mesh, slots: np.ndarray | None = None) -> bytes:
+    """Triangles of equal (F,) `slots` get a material of their own, in the order of those."""
     skin = {"baseColorFactor": [0.8, 0.8, 0.8, 1], "metallicFactor": 0, "roughnessFactor": 0.6}
     attributes: Json = {}
     primitive: Json = {"attributes": attributes, "material": 0}
@@ -177,7 +178,12 @@ def encode(mesh: Mesh) -> bytes:
         normals = vertex_normals(mesh.vertices, mesh.faces)
         normals[~normals.any(axis=1), 2] = 1  # glTF allows unit normals only
         attributes["NORMAL"] = gltf.add(normals[vertex_ids])
-        primitive["indices"] = gltf.add(triangles.reshape(-1, 1).astype("<u4"), INDEX_BUFFER)
+        groups = [triangles] if slots is None else [triangles[slots == s] for s in np.unique(slots)]
+        indices = (gltf.add(each.reshape(-1, 1).astype("<u4"), INDEX_BUFFER) for each in groups)
+        gltf.json["materials"] *= len(groups)
+        gltf.json["meshes"][0]["primitives"] = [
+            primitive | {"material": slot, "indices": each} for slot, each in enumerate(indices)
+        ]
     else:
         primitive["mode"] = POINTS
     return gltf.to_bytes()

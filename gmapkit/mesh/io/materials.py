@@ -10,8 +10,10 @@ from gmapkit.atomic import PathLike
 from gmapkit.errors import InputError
 from gmapkit.mesh.io import glb, obj
 from gmapkit.mesh.io.files import read_bytes
-from gmapkit.mesh.io.gltf import INDEX_BUFFER, Gltf, Json
+from gmapkit.mesh.io.gltf import Gltf, Json
 from gmapkit.mesh.mesh import Mesh
+
+PICTURE_FORMATS = ["PNG", "JPEG", "TGA", "BMP", "TIFF", "WEBP"]
 
 
 def with_materials(mesh: Mesh, path: PathLike) -> tuple[Mesh, list[str]]:
@@ -19,74 +21,80 @@ def with_materials(mesh: Mesh, path: PathLike) -> tuple[Mesh, list[str]]:
 
     The notes name the textures that could not be read. Any other mesh comes back as it is.
     """
-    path, notes = Path(path), []
+    path = Path(path)
     if path.suffix.lower() != ".obj" or mesh.polygons is None or not len(mesh.faces):
         return mesh, []
     data = read_bytes(path)
-    library = _library(path, data)
+    library = _library(path.parent, data)
     used = obj.triangles_by_name(data, mesh.polygons.sizes, "usemtl")
     if library.keys().isdisjoint(used):
         return mesh, []
 
-    gltf = Gltf.parse(glb.encode(mesh))
-    (whole,) = gltf.json["meshes"][0]["primitives"]
-    slots, textures = np.zeros(len(mesh.faces), int), {}
-    for name in used.keys() & library.keys():
-        slots[used[name]] = 1 + list(used).index(name)
-    for name in used:
-        entry = library.get(name, {})
-        surface = {"metallicFactor": 0, "roughnessFactor": 0.6, "baseColorFactor": _colour(entry)}
-        if (picture := entry.get("map_kd")) and mesh.layout():
-            if picture not in textures:
-                textures[picture] = _texture(gltf, Path(picture))
-            if textures[picture] is None:
-                notes.append(f"its texture {picture} cannot be read, so it is left out.")
-            else:
-                surface["baseColorTexture"] = {"index": textures[picture]}
-                surface["baseColorFactor"][:3] = 1, 1, 1  # type: ignore[index]
-        material: Json = {"name": name, "pbrMetallicRoughness": surface, "doubleSided": True}
-        gltf.json["materials"].append(material | _blending(entry))
-    triangles = gltf.read(whole["indices"]).reshape(-1, 3)
-    gltf.json["meshes"][0]["primitives"] = [
-        whole
-        | {
-            "material": int(slot),
-            "indices": gltf.add(triangles[slots == slot].reshape(-1, 1), INDEX_BUFFER),
-        }
-        for slot in np.unique(slots)
+    slots = np.zeros(len(mesh.faces), int)
+    for slot, triangles in enumerate(used.values(), 1):
+        slots[triangles] = slot
+    names = [["", *used][slot] for slot in np.unique(slots)]
+    gltf = Gltf.parse(glb.encode(mesh, slots))
+    entries = [library.get(name, {}) for name in names]
+    pictures = dict.fromkeys(
+        each["map_kd"] for each in entries if "map_kd" in each and mesh.layout()
+    )
+    textures = {text: _texture(gltf, _find(path.parent, text)) for text in pictures}
+    gltf.json["materials"] = [
+        _material(name, entry, textures.get(entry.get("map_kd", "")))
+        for name, entry in zip(names, entries, strict=True)
     ]
-    file, names = glb.read(gltf.to_bytes()), mesh.named_parts()
+
+    file, parts = glb.read(gltf.to_bytes()), mesh.named_parts()
     # Its triangles are now sorted by material, and still go by all the OBJ's names.
     place = np.argsort(np.argsort(slots, kind="stable"))
     assert file.document is not None
-    file.document = file.document._replace(names=lambda: {n: place[t] for n, t in names.items()})
-    return file, notes
+    file.document = file.document._replace(names=lambda: {n: place[t] for n, t in parts.items()})
+    return file, [
+        f"its texture {text} is no picture in or below its folder, so it is left out."
+        for text, index in textures.items()
+        if index is None
+    ]
 
 
-def _library(path: Path, data: bytes) -> dict[str, dict[str, str]]:
+def _library(folder: Path, data: bytes) -> dict[str, dict[str, str]]:
     """Each material's statements, by their keyword in lower case."""
     library: dict[str, dict[str, str]] = {}
     for line in re.findall(rb"(?:^|[\r\n])[ \t]*mtllib[ \t]+([^\r\n]+)", data):
-        if not (file := _find(path.parent, line.decode(errors="replace"))):
+        if not (file := _find(folder, line.decode(errors="replace"))):
             continue
         entry: dict[str, str] = {}
         for statement in read_bytes(file).decode("utf-8-sig", "replace").splitlines():
             keyword, value = [*statement.strip().split(maxsplit=1), "", ""][:2]
             if keyword == "newmtl":
                 entry = library[value] = {}
-            elif keyword.lower() == "map_kd":
-                entry["map_kd"] = str(_find(file.parent, value) or value)
+            elif keyword.lower() == "map_kd" and (beside := _find(file.parent, value)):
+                entry["map_kd"] = str(beside.relative_to(folder))
             else:
                 entry[keyword.lower()] = value
     return library
 
 
 def _find(folder: Path, text: str) -> Path | None:
-    """The file that a statement ends with. Its name may hold spaces, or another machine's path."""
+    """The file that a statement ends with. Its name may hold spaces, or another machine's path.
+
+    It must lie in the folder, so that a stranger's mesh cannot pack other files into a result.
+    """
     words = text.strip().replace("\\", "/").replace("\0", "").split(" ")
     names = [" ".join(words[first:]).strip('"')[-250:] for first in range(min(len(words), 20))]
-    files = (folder / each for name in names for each in (name, name.rpartition("/")[2]))
+    paths = (Path(each) for name in names for each in (name, name.rpartition("/")[2]))
+    files = (folder / each for each in paths if not each.is_absolute() and ".." not in each.parts)
     return next((file for file in files if file.is_file() and file.stat().st_size), None)
+
+
+def _material(name: str, entry: dict[str, str], texture: int | None) -> Json:
+    colour = _numbers(entry.get("kd", ""), 3, 0.8) if texture is None else [1, 1, 1]
+    (alpha,) = _numbers(entry.get("d", ""), 1, 1)
+    surface = {"metallicFactor": 0, "roughnessFactor": 0.6, "baseColorFactor": [*colour, alpha]}
+    if texture is not None:
+        surface["baseColorTexture"] = {"index": texture}
+    blending = {"alphaMode": "BLEND"} if "map_d" in entry or alpha < 1 else {}
+    return {"name": name, "pbrMetallicRoughness": surface, "doubleSided": True} | blending
 
 
 def _numbers(text: str, count: int, default: float) -> list[float]:
@@ -96,22 +104,14 @@ def _numbers(text: str, count: int, default: float) -> list[float]:
         return [default] * count
 
 
-def _colour(entry: dict[str, str]) -> list[float]:
-    return _numbers(entry.get("kd", ""), 3, 0.8) + _numbers(entry.get("d", ""), 1, 1)
-
-
-def _blending(entry: dict[str, str]) -> Json:
-    return {"alphaMode": "BLEND"} if "map_d" in entry or _colour(entry)[3] < 1 else {}
-
-
-def _texture(gltf: Gltf, file: Path) -> int | None:
+def _texture(gltf: Gltf, file: Path | None) -> int | None:
     from PIL import Image
 
+    if file is None:
+        return None
     try:
         data = read_bytes(file)
-        picture = Image.open(
-            io.BytesIO(data), formats=["PNG", "JPEG", "TGA", "BMP", "TIFF", "WEBP"]
-        )
+        picture = Image.open(io.BytesIO(data), formats=PICTURE_FORMATS)
         if picture.format not in ("PNG", "JPEG"):  # glTF's only two
             picture.convert("RGBA").save(converted := io.BytesIO(), "PNG")
             data = converted.getvalue()

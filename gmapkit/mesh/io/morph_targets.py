@@ -91,7 +91,10 @@ def read_morph_targets(mesh: Mesh) -> dict[str, np.ndarray]:
     if not (names := target_names(mesh)):
         return {}
     check_claim(len(names) * len(mesh.vertices), MAX_TARGET_ROWS, "vertices in its morph targets")
-    scene, offsets = glb.Scene(encoded(mesh, ".glb")), dict.fromkeys(names, 0 * mesh.vertices)
+    scene, offsets = (
+        glb.Scene(encoded(mesh, ".glb")),
+        {name: np.zeros_like(mesh.vertices) for name in names},
+    )
     with valid_targets():
         for part in scene.parts:
             targets = part.primitives[0].get("targets", ())

@@ -41,7 +41,9 @@ class Followers:
         lengths = topology.edge_lengths(points, faces[np.isin(faces, ids).all(axis=1)])[ids][:, ids]
         lengths.data = 1 / lengths.data.clip(0.05) ** 2
         links = lengths + lengths.T
-        self._hold = 1 / (0.2 + np.minimum(distance, 12) ** 2 / 2)[:, None] ** 2
+        # The length over which a vertex is led by its neighbours. A thick beard has no roots.
+        led = np.where(lashes, np.minimum(distance, 12) ** 2 / 2, distance)
+        self._hold = 1 / (0.2 + led)[:, None] ** 2
         self._solver = factorize(sparse.diags_array(links.sum(axis=1) + self._hold[:, 0]) - links)
         self._fade = self._spread(ramp(distance, *FADE_MM[::-1])[:, None])
         self._arms = (points[ids] - self._spread(roots))[self._lashes, None]

@@ -6,9 +6,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from gmapkit.mesh.alignment import Similarity
+from gmapkit.mesh.face.anatomy import FEATURES
 from gmapkit.mesh.face.shape_fit import ShapeModel
 from gmapkit.mesh.normals import dot, vertex_normals
 from gmapkit.mesh.scan import Samples, Scan
+
+COVER_MM = 15.0
 
 
 class ScanRegion:
@@ -34,7 +37,9 @@ class ScanRegion:
         samples = self._scan.sample(spacing * self._millimetre, self._within).moved(self._inwards)
         normals, probes = vertex_normals(vertices, self._model.faces), self._model.probes[:2000]
         nearest = samples.tree.query(vertices[probes])[1]
-        votes = np.bincount(samples.pieces[nearest], minlength=samples.pieces.max() + 1)
+        on_nose = FEATURES["nose"].holds(self._model.mean[probes])
+        voted = _uncovered(samples, samples.pieces[nearest], vertices[probes], on_nose)
+        votes = np.bincount(voted, minlength=samples.pieces.max() + 1)
         agreement = dot(samples.normals[nearest], normals[probes])
         if self._scan.is_wound:
             signs = np.bincount(samples.pieces[nearest], agreement, len(votes))[samples.pieces]
@@ -46,3 +51,17 @@ class ScanRegion:
         if votes[large].sum() > 0.6 * len(probes):  # otherwise the skin itself is in patches
             samples = samples.take(large[samples.pieces])
         return samples, bool(agreement.sum() < 0)
+
+
+def _uncovered(
+    samples: Samples, pieces: np.ndarray, points: np.ndarray, on_nose: np.ndarray
+) -> np.ndarray:
+    """The `pieces` nearest to `points`, but the nose's wherever that runs on under a beard."""
+    if not on_nose.any() or not np.ptp(pieces):
+        return pieces
+    main = np.bincount(pieces[on_nose]).argmax()
+    skin, others = samples.take(samples.pieces == main), np.flatnonzero(pieces != main)
+    distance, nearest = skin.tree.query(points[others])
+    pieces = pieces.copy()
+    pieces[others[(distance < COVER_MM) & ~skin.at_rim[nearest]]] = main
+    return pieces

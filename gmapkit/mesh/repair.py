@@ -50,6 +50,12 @@ def seam_representatives(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     return representative
 
 
+def stitched_pieces(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """(F,): each triangle's piece. Seams join pieces, but lashes that touch a lid stay apart."""
+    stitched = seam_representatives(vertices, faces)[faces] if len(faces) else faces
+    return topology.group_labels(topology.half_edges(stitched), len(vertices))[stitched[:, 0]]
+
+
 def distinct_triangles(faces: np.ndarray) -> np.ndarray:
     """The indices of the triangles that have three different corners and repeat no earlier one."""
     corners = np.sort(faces, axis=1)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from gmapkit.errors import InputError
-from gmapkit.mesh import topology
+from gmapkit.mesh import repair, topology
 from gmapkit.mesh.alignment import Similarity
 from gmapkit.mesh.matching import weld
 from gmapkit.mesh.mesh import Mesh
@@ -79,9 +79,16 @@ class Scan:
         edges, edge_of, uses = topology.edge_table(self.faces)
         self.edges = edges
         # In a soup of loose triangles, an open edge says nothing about where the surface ends.
-        self.rim_edges = edges[(uses == 1) & ((uses == 1).mean() < 0.4)]
-        self.vertex_pieces = topology.group_labels(edges, len(self.vertices))
-        self._pieces = self.vertex_pieces[self.faces[:, 0]]
+        is_rim = (uses == 1) & ((uses == 1).mean() < 0.4)
+        self.rim_edges = edges[is_rim]
+        # Lashes may share positions with the lids. Such a vertex belongs to the larger piece.
+        pieces = repair.stitched_pieces(self.vertices[self.welded], self.own_faces)
+        self._pieces = np.argsort(np.argsort(np.bincount(pieces, self.areas)))[pieces]
+        self.vertex_pieces = np.full(len(self.vertices), -1)
+        np.maximum.at(self.vertex_pieces, self.faces.ravel(), self._pieces.repeat(3))
+        edge_pieces = np.zeros(len(edges), int)
+        edge_pieces[edge_of] = self._pieces.repeat(3)
+        self._rim_pieces = edge_pieces[is_rim]
         start, end = topology.half_edges(self.faces).T
         clashes = np.bincount(edge_of, np.sign(end - start))[uses == 2] != 0
         self.is_wound = len(clashes) > len(self.faces) and clashes.mean() < 0.002
@@ -136,14 +143,18 @@ class Scan:
         points, chosen, rank = sample_triangles(self.vertices, self.faces, counts)
         at_rim = np.zeros(len(points), bool)
         if len(self.rim_edges):
-            rim = KDTree(self.rim_points(spacing), balanced_tree=False)
-            at_rim = np.isfinite(rim.query(points, distance_upper_bound=spacing)[0])
+            # Only its own piece's rim counts, so a fourth coordinate keeps the pieces apart.
+            rim, pieces = self.rim_points(spacing)
+            tree = KDTree(np.c_[rim, 2 * spacing * pieces], balanced_tree=False)
+            places = np.c_[points, 2 * spacing * self._pieces[chosen]]
+            at_rim = np.isfinite(tree.query(places, distance_upper_bound=spacing)[0])
         return Samples(points, self.normals[chosen], at_rim, self._pieces[chosen], rank, spacing)
 
-    def rim_points(self, spacing: float) -> np.ndarray:
-        """Points along the open edges of a mesh, at most `spacing` apart unless they are many."""
+    def rim_points(self, spacing: float) -> tuple[np.ndarray, np.ndarray]:
+        """Points along the open edges, at most `spacing` apart unless many, and their pieces."""
         start, end = self.vertices[self.rim_edges.T]
         lengths = np.linalg.norm(end - start, axis=1)
         counts = (lengths / max(spacing, lengths.sum() / MAX_SAMPLES)).astype(int) + 1
         edge, place = runs(counts)
-        return start[edge] + ((place + 0.5) / counts[edge])[:, None] * (end - start)[edge]
+        shares = ((place + 0.5) / counts[edge])[:, None]
+        return start[edge] + shares * (end - start)[edge], self._rim_pieces[edge]

@@ -195,8 +195,7 @@ def _pieces(
 
     Pieces are told apart before welding, since lashes may share positions with the lids.
     """
-    stitched = repair.seam_representatives(points, faces)[faces] if len(faces) else faces
-    piece = topology.group_labels(topology.half_edges(stitched), len(points))[stitched[:, 0]]
+    piece = repair.stitched_pieces(points, faces)
     known_places = np.bincount(place, known) > 0
     areas = topology.triangle_areas(points, faces)
     on_face = np.bincount(piece, areas * known_places[place[faces]].all(axis=1))

@@ -24,10 +24,12 @@ class ScanRegion:
         low, high = model.mean.min(axis=0) - [25, 50, 25], model.mean.max(axis=0) + 25
         self._within = ((low < centres) & (centres < high)).all(axis=1)
 
-    def rim(self) -> KDTree | None:
+    def rim(self, skin: Samples) -> KDTree | None:
         if not len(self._scan.rim_edges):
             return None
-        return KDTree(self._inwards.apply(self._scan.rim_points(0.4 * self._millimetre)))
+        points, pieces = self._scan.rim_points(0.4 * self._millimetre)
+        points = points[np.isin(pieces, skin.pieces)]
+        return KDTree(self._inwards.apply(points)) if len(points) else None
 
     def skin(self, spacing: float, vertices: np.ndarray) -> tuple[Samples, bool]:
         """Samples without eyeballs, teeth and lashes, and whether the scan is inside out.

@@ -52,7 +52,7 @@ def fit_to_scan(
     fit = max((fit_roughly(model, target, start) for start in STARTS), key=lambda fit: fit.score)
 
     samples, inside_out = region.skin(1.5, fit.pose.apply(model.shape(fit.weights)))
-    target = Target(Matcher(samples, BEND_MM), region.rim(), landmarks)
+    target = Target(Matcher(samples, BEND_MM), region.rim(samples), landmarks)
     fit = fit._replace(weights=np.pad(fit.weights, (0, model.modes.shape[2] - model.coarse)))
     fit = fit_shape(model, target, fit, GUIDED_WIDTHS, FINE_PROBES)
     # Rims lead lids and lips to their places, but each mesh cuts its rims at another depth.

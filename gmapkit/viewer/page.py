@@ -48,8 +48,9 @@ class Page:
         self.url = f"http://{LOOPBACK}:{server.get_port()}"
         server.gui.configure_theme(control_layout="fixed", show_logo=False, show_share_button=False)
         server.scene.set_up_direction("+y")
+        server.initial_camera.fov = np.radians(28)  # a wide lens would turn the two heads apart
         server.initial_camera.position, server.initial_camera.look_at = (
-            (0, 0.1, 1.6),
+            (0, 0.1, 4.5),
             (0, 0.1, -0.3),
         )
 

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from PIL import Image
 from support.toy_head import EXPRESSIONS, face_model, toy_head
 
-from gmapkit import read_mesh, write_mesh
+from gmapkit import read_mesh, read_morph_targets, write_mesh
 from gmapkit.mesh.io.gltf import Gltf
 from gmapkit_cli.main import main
 
@@ -101,6 +101,24 @@ def test_a_sweep_into_a_glb_gives_named_morph_targets(run):
     assert np.allclose(offsets, toy_head().offsets[[1, 3]], atol=1e-3)
 
 
+def test_morph_targets_take_names_and_leave_out_what_moves_nothing(run):
+    sweep = "a/face.ply --to expression=neutral,smile -o keys.glb --name"
+    assert "2 different names" in run(f"{sweep} joy").stderr
+    assert "moves nothing: calm" in run(f"{sweep} calm,joy").stderr
+    assert list(read_morph_targets(read_mesh("keys.glb"))) == ["joy"]
+
+
+def test_like_and_same_person(run):
+    toy = toy_head()
+    write_mesh(toy.face.with_vertices(toy.face.vertices + toy.offsets[1]), "smiling.ply")
+    write_mesh(toy.face.with_vertices(toy.face.vertices + toy.offsets[3]), "a/later.ply")
+    assert run("a --like smiling.ply --same-person -o out").exit_code == 0
+    assert shows("out/face.ply")
+    moved = read_mesh("out/later.ply").vertices - toy.face.vertices
+    assert np.allclose(moved, toy.offsets[1] + toy.offsets[3], atol=0.05)
+    assert "is an input" in run("a/face.ply --like smiling.ply -o smiling.ply --force").stderr
+
+
 def test_normalizing_is_reported(run):
     write_mesh(toy_head().face.with_vertices(toy_head().face.vertices / 3), "small.npy")
     assert "small.npy: its size" in run(f"small.npy {SMILE} -o out").stderr
@@ -114,6 +132,8 @@ def test_normalizing_is_reported(run):
         (f"a b {SMILE} -o out.obj", "need a folder"),
         ("a/face.ply --to age=20..70 -o out.obj", "morph targets"),
         (f"a/face.ply {SMILE} -o out.fbx", "formats are"),
+        ("a -o out", "--like MESH"),
+        (f"a/face.ply {SMILE} -o out.obj --rigid hat", "No part or material"),
         (f"a {SMILE} -o out --units feet", "cm, mm"),
         (f"a {SMILE} -o out --preview p.txt", ".png"),
         (f"a {SMILE} -o out --device gpu", "cuda"),

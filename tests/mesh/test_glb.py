@@ -7,7 +7,7 @@ import trimesh
 
 from gmapkit import InputError, Mesh, read_mesh, write_mesh
 from gmapkit.mesh.io.gltf import INDEX_BUFFER, Gltf
-from gmapkit.mesh.io.morph_targets import write_morph_targets
+from gmapkit.mesh.io.morph_targets import read_morph_targets, write_morph_targets
 
 SQUARE = np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]], float)
 UP = np.tile([0.0, 0, 1], (4, 1))
@@ -59,6 +59,17 @@ def contents(path):
 
     def floats(index):
         accessor = root["accessors"][index]
+        if "sparse" in accessor:
+            dense = np.zeros((accessor["count"], 3))
+            rows, values = (
+                np.frombuffer(data, kind, width * accessor["sparse"]["count"], 28 + size + start)
+                for part, kind, width in (("indices", "<u4", 1), ("values", "<f4", 3))
+                for start in [
+                    root["bufferViews"][accessor["sparse"][part]["bufferView"]]["byteOffset"]
+                ]
+            )
+            dense[rows] = values.reshape(-1, 3)
+            return dense
         view, width = (
             root["bufferViews"][accessor["bufferView"]],
             {"SCALAR": 1, "VEC3": 3}[accessor["type"]],
@@ -137,15 +148,31 @@ def test_morph_targets_join_those_of_the_file(tmp_path):
 
     assert np.array_equal(read_mesh(path).vertices, mesh.vertices)
     root, floats = contents(path)
-    for each, shift in zip(root["meshes"], (1, -2), strict=True):
-        assert each["extras"]["targetNames"] == ["lift", "</b>", "lift (new)"]
+    # A target that moves nothing goes to one mesh only.
+    for each, shift, count in zip(root["meshes"], (1, -2), (3, 2), strict=True):
+        assert each["extras"]["targetNames"] == ["lift", "</b>", "lift (new)"][:count]
         for primitive in each["primitives"]:
             offsets = [floats(target["POSITION"])[0] for target in primitive["targets"]]
-            assert np.allclose(offsets, [[0, 0, 1], [shift, 0, 0], [0, 0, 0]])
+            assert np.allclose(offsets, [[0, 0, 1], [shift, 0, 0], [0, 0, 0]][:count])
     assert root["nodes"][1]["weights"] == [0.5, 0, 0]
     (animation,) = root["animations"]
     output = animation["samplers"][animation["channels"][0]["sampler"]]["output"]
     assert floats(output).ravel().tolist() == [0, 0, 0, 1, 0, 0]
+
+
+def test_morph_targets_store_only_what_moves_and_read_back(tmp_path):
+    ball = trimesh.creation.icosphere(3)
+    mesh = Mesh(ball.vertices, ball.faces)
+    offsets = {"top": (mesh.vertices[:, 1:2] > 0.9) * np.ones(3), "all": mesh.vertices / 2}
+    shapes = {name: mesh.vertices + each for name, each in offsets.items()}
+    write_morph_targets(mesh, shapes, path := tmp_path / "a.glb")
+    root, floats = contents(path)
+    top = root["meshes"][0]["primitives"][0]["targets"][0]["POSITION"]
+    assert root["accessors"][top]["sparse"]["count"] == offsets["top"].any(axis=1).sum()
+    assert np.allclose(floats(top), offsets["top"], atol=1e-6)
+    for name, each in read_morph_targets(read_mesh(path)).items():
+        assert np.allclose(each, offsets.pop(name), atol=1e-6)
+    assert not offsets
 
 
 @pytest.mark.parametrize(

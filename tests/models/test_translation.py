@@ -128,7 +128,7 @@ def test_a_head_and_its_face_crop_get_the_same_edit(toy):
 
 
 def test_a_model_of_the_face_edits_a_head_that_begins_with_it(model, toy):
-    moved = movement(model, toy.head, {"expression": "mouth_stretch"})
+    moved = movement(model, toy.head, {"expression": "mouth_stretch"}, contact=False)
     assert np.allclose(moved[: len(toy.face.vertices)], toy.offsets[2], atol=1e-3)
     assert moved[toy.parts["lower_teeth"], 1].max() < -10
 
@@ -170,6 +170,48 @@ def test_vertex_masks_in_every_form(model, toy, tmp_path):
     (tmp_path / "a.txt").write_text("0,5\n1\n" * 3720)
     with pytest.raises(InputError, match="comma"):
         model.translate(toy.face, SMILE, mask=tmp_path / "a.txt")
+
+
+def test_masks_intersect(model, toy):
+    x, y, _ = toy.face.vertices.T
+    both = {"expression": {"smile": 1, "eye_closed": 1}}
+    whole, corner = (movement(model, toy.face, both, mask=m) for m in (None, "left & mouth"))
+    inside = (x > 20) & (x < 30) & (np.abs(y + 35) < 8)
+    assert np.allclose(corner[inside], whole[inside])
+    assert not corner[(x < -20) | (y > 10)].any()
+    assert np.array_equal(movement(model, toy.face, both, mask=["left", "mouth"]), corner)
+
+
+def test_an_arrays_selection_is_feathered_like_a_meshs(model, toy):
+    chosen = np.flatnonzero(toy.face.vertices[:, 0] > 0)
+    mesh, array = (model.translate(v, SMILE, mask=chosen) for v in (toy.face, toy.face.vertices))
+    assert np.allclose(array, mesh.vertices)
+
+
+def test_left_is_the_side_that_a_mirrored_mesh_shows(model, toy):
+    mirrored = toy.face.with_vertices(toy.face.vertices * (-1, 1, 1))
+    moved = movement(model, mirrored, SMILE, mask="left")
+    assert np.abs(moved[mirrored.vertices[:, 0] > 20]).max() > 3
+    assert not moved[mirrored.vertices[:, 0] < -21].any()
+
+
+def test_like_copies_another_faces_expression_and_not_its_age(model, toy):
+    other = toy.face.with_vertices((toy.face.vertices + toy.offsets[2] + toy.offsets[4]) @ TURN)
+    assert np.abs(movement(model, toy.face, like=other) - toy.offsets[2]).max() < 0.05
+    with pytest.raises(InputError, match="gives the expression"):
+        model.translate(toy.face, SMILE, like=other)
+    with pytest.raises(InputError, match="what to change"):
+        model.translate(toy.face)
+
+
+def test_frames_of_one_person_get_one_edit_wherever_the_head_turns(model, toy):
+    turns = [np.linalg.matrix_power(TURN, k) for k in range(5)]
+    frames = np.stack([(toy.face.vertices + k / 4 * toy.offsets[2]) @ turns[k] for k in range(5)])
+    expected = frames + [toy.offsets[1] @ turn for turn in turns]
+    assert np.abs(model.translate(frames, SMILE) - expected).max() > 10
+    assert np.abs(model.translate(frames, SMILE, same_person=True) - expected).max() < 0.1
+    meshes = model.translate(list(map(toy.face.with_vertices, frames)), SMILE, same_person=True)
+    assert np.abs([mesh.vertices for mesh in meshes] - expected).max() < 0.1
 
 
 def test_another_topology_is_registered_and_edited_on_its_own_vertices(model, toy):

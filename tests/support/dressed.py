@@ -7,14 +7,15 @@ import igl
 import numpy as np
 import trimesh
 from scipy.sparse import csgraph
+from scipy.spatial.distance import cosine
 from support.scans import generator, joined, remeshed, true_face
 
-from gmapkit import Mesh
+from gmapkit import Mesh, read_mesh, rig
 from gmapkit.mesh.face.anatomy import nose_tip
 from gmapkit.mesh.face.landmarks import named_vertices, outlines
 from gmapkit.mesh.io.gltf import INDEX_BUFFER, Gltf
 from gmapkit.mesh.surface import Surface
-from gmapkit.mesh.topology import edge_lengths
+from gmapkit.mesh.topology import edge_lengths, edge_table
 
 SIDES = np.array([[1, 1, 1], [-1, 1, 1]])
 
@@ -79,7 +80,7 @@ def avatar(triangles=5000):
         for (n, p), end in zip(pieces.items(), ends, strict=True)
     }
     return SimpleNamespace(
-        mesh=joined(*pieces.values()), pieces=pieces, parts=parts, eye=eye, mouth=mouth, face=face
+        mesh=joined(*pieces.values()), pieces=pieces, parts=parts, eye=eye, mouth=mouth, marks=marks
     )
 
 
@@ -115,6 +116,36 @@ def avatar_file(path):
     }
     path.write_bytes(gltf.to_bytes())
     return path
+
+
+def ict_cosines(data):
+    """Between each key of ICT's head and ICT's own, whose eyeballs do not turn."""
+    head = read_mesh(data / "meshes/ict_generic_neutral_mesh.obj")
+    offsets, truths, file = rig(head).offsets, {}, np.load(data / "real/ict_head_shapes.npz")
+    for name, truth in zip(file["names"], file["offsets"].astype(float), strict=True):
+        key = (
+            name[:-2] if name[:-2] in offsets else name.replace("_L", "Left").replace("_R", "Right")
+        )
+        truths[key] = truths.get(key, 0) + truth
+    eyeballs = [t for n, t in head.named_parts().items() if n.startswith(("M_Sclera", "M_Iris"))]
+    everything = np.arange(len(head.vertices))
+    rest = np.setdiff1d(everything, head.faces[np.concatenate(eyeballs)])
+    return {
+        title: {
+            name: 1 - cosine(offsets[name][ids].ravel(), truths[name][ids].ravel())
+            for name in offsets
+            if name in truths
+        }
+        for title, ids in {"without the eyeballs": rest, "all vertices": everything}.items()
+    }
+
+
+def largest_stretch(before, after):
+    start, end = edge_table(before.faces)[0].T
+    old, new = (
+        np.linalg.norm(m.vertices[start] - m.vertices[end], axis=1) for m in (before, after)
+    )
+    return (new[old > 0] / old[old > 0]).max()
 
 
 def eye_gaps(rest, moved, faces, centre, half_width=18, pixel=0.02):

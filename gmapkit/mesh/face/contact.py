@@ -20,6 +20,7 @@ TALLEST_USUAL_EYE_MM = 10.0
 BLINK_MM = (3.6, 5.0)  # lids that close by the first may be squinting, by the second they blink
 CORNER_MM = 2.0  # over this length, the two lips share their movement at each corner
 SHUT_MM, OPEN_MM = 2.0, 6.0  # between the margins
+CLING_MM = (1.5, 3.0)  # lips stay together if they would part by the first, not by the second
 OVERLAP_MM = 0.1  # aimed at, so that no light shows between straight edges
 FUSED_BAND_MM, MAX_FUSED_EDGE_MM = 3.5, 4.0
 ROUNDS = 4
@@ -107,9 +108,13 @@ class Opening:
                 short *= ramp(margins.from_corners, 0, 1.5)
             if np.abs(short).max() < 0.02:
                 break
-            offsets[:, 1] += margins.spread(0, self.upper_share * short[0], self.detail_mm)
-            offsets[:, 1] -= margins.spread(1, (1 - self.upper_share) * short[1], self.detail_mm)
+            self._part(offsets, short)
             gaps = margins.gaps(start + offsets)
+
+    def _part(self, offsets: np.ndarray, by: np.ndarray) -> None:
+        """Widen the gap by (2, slices) mm, as the upper and the lower margin see it."""
+        offsets[:, 1] += self.margins.spread(0, self.upper_share * by[0], self.detail_mm)
+        offsets[:, 1] -= self.margins.spread(1, (1 - self.upper_share) * by[1], self.detail_mm)
 
     def _gap(self, points: np.ndarray) -> float:
         return float(self.margins.gaps(points)[0, self.margins.middle, 1].mean())
@@ -190,6 +195,14 @@ class Lips(Opening):
         """From 0 to 1: whether the edit closes a mouth that was open."""
         before, after = self._gap(start), self._gap(start + offsets)
         return float(ramp(np.array((before - after) / max(before, 2 * SHUT_MM)), 0.75, 0.9))
+
+    def cling(self, start: np.ndarray, offsets: np.ndarray) -> None:
+        """Keep shut lips together where an edit, such as of age, would only just part them."""
+        old, new = (self.margins.gaps(each)[..., 1] for each in (start, start + offsets))
+        parting, middle = (new - old.clip(0)).clip(0), self.margins.middle
+        share = ramp(parting[0, middle].max(), *CLING_MM[::-1])
+        if share := share * ramp(old[0, middle].mean(), 2 * SHUT_MM, SHUT_MM):
+            self._part(offsets, -share * parting)
 
 
 def lid_reach(eye: Outline) -> tuple[float, float]:

@@ -91,6 +91,7 @@ class Head:
             if self.lips and (own := offsets[ids := self.lips.margins.ids]).any():
                 shut = 1.0 if shut_lips else self.lips.shutting(points[ids], own)
                 self.lips.stretch(own)
+                self.lips.cling(points[ids], own)
                 offsets[ids] = own
                 meetings.append((self.lips, shut))
 

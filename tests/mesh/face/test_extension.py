@@ -33,8 +33,9 @@ def test_a_blink_moves_the_lash_and_not_the_eyeball(moves):
 
 
 def test_parts_follow_the_face_as_a_whole_unless_they_are_far_from_it(moves):
-    for name in ("eye", "lash", "upper_teeth", "lower_teeth"):
+    for name in ("eye", "upper_teeth", "lower_teeth"):
         assert np.allclose(moves[name][3], (1, 2, 3))
+    assert np.allclose(moves["lash"][3], (1, 2, 3), atol=0.3)  # it also turns as its lid rises
     assert not moves["badge"].any()
 
 

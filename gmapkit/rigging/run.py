@@ -12,7 +12,7 @@ from gmapkit.errors import InputError
 from gmapkit.mesh.face.anatomy import ramp
 from gmapkit.mesh.face.bones import Pose
 from gmapkit.mesh.face.head import Head
-from gmapkit.mesh.face.parts import PartNames
+from gmapkit.mesh.face.parts import Kind, PartNames
 from gmapkit.mesh.face.prior import scan_prior
 from gmapkit.mesh.face.tongue import tongue_out
 from gmapkit.mesh.io import read_mesh
@@ -128,6 +128,7 @@ def _carried(keys: Keys, fit: Registration, head: Head) -> dict[str, np.ndarray]
         jaw, close = index["jawopen"], index["mouthclose"]
         both = keys.offsets[[jaw]] + keys.offsets[[close]]
         moved[close] = move(both, [jaw], shut_lips=True)[0] - moved[jaw]
+        moved[close][head.extension.kinds[head.extension.place] == Kind.TEETH] = 0
     if "tongueout" in index:
         moved[index["tongueout"]] += tongue_out(head.extension)
     offsets = {}

@@ -5,6 +5,7 @@ import pytest
 import trimesh
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.dressed import SIDES, avatar
 from support.scans import cropped, generator, joined, moved, random_motion, remeshed, true_face
 from support.toy_head import toy_head
 
@@ -212,3 +213,38 @@ def test_lips_that_overlap_still_part(reference_data):
     drop = -fit.carry(true_face("mouth_stretch") - true_face())[:, 1]
     lips = (np.abs(vertices - vertices[4857] - (0, -36, -20)) < (16, 12, 20)).all(axis=1)
     assert np.array_equal(drop[lips] > 12, shapes["jawOpen"][lips, 1] < -15)
+
+
+def stylized(points):
+    """Large eyes, a small nose and a short chin. `points` are in mm from the nose tip."""
+    result = points.copy()
+    swellings = [(avatar().eye * side - (0, 0, 10), (0.6, 1, 0.3)) for side in SIDES]
+    for centre, growth in [*swellings, ((0, 2, -22), -0.8)]:
+        away = np.linalg.norm(points - centre, axis=1, keepdims=True)
+        result += (points - centre) * growth * np.exp(-((away / 29) ** 3))
+    result[:, 1] -= 0.33 * result[:, 1].clip(max=0)
+    return result
+
+
+def test_a_stylized_face_is_fitted_with_the_five_landmarks_that_its_refusal_names(tmp_path):
+    skin, marks = avatar().pieces["Skin"], avatar().marks
+    scan = skin.with_vertices(stylized(skin.vertices))
+    truth = dict(zip(marks, stylized(np.array(list(marks.values()))), strict=True))
+    with pytest.raises(PoorFit) as refusal:
+        register(scan, TEMPLATE)
+    five = [name for name in marks if name in str(refusal.value)]
+    assert len(five) == 5
+    rows = (";".join([name.replace("_", " ").title(), *map(str, truth[name])]) for name in five)
+    (tmp_path / "a.csv").write_text("\n".join(["Name;X;Y;Z", *rows]))
+    found = register(scan, TEMPLATE, tmp_path / "a.csv").landmarks
+    assert np.mean([distances(found[n], truth[n]) for n in marks if n not in five]) < 6
+    with pytest.raises(InputError, match=r"'ear' is not a landmark.*nose_tip"):
+        register(scan, TEMPLATE, {"ear": (0, 0, 0)})
+
+
+def test_a_raised_chin_is_not_refused_for_its_pressed_lips(reference_data):
+    file = np.load(reference_data / "ict_face_model.npz")
+    shapes = dict(zip(file["expression_names"], file["expression"], strict=True))
+    faces = file["quads"][:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
+    raised = file["neutral"] + shapes["mouthShrugLower"] + shapes["mouthShrugUpper"] / 2
+    assert register(Mesh(raised, faces), TEMPLATE).report.median_mm < 0.1

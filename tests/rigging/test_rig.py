@@ -58,12 +58,13 @@ def test_the_keys_have_apples_names_and_sides(keys):
 def test_lids_meet_and_hide_the_eyeball(keys, side, sign):
     head = avatar()
     skin, shut = head.pieces["Skin"].faces, head.mesh.vertices + keys[f"eyeBlink{side}"]
-    gaps = eye_gaps(head.mesh.vertices, shut, skin, head.eye * sign)
+    eyeball = head.pieces[f"Eye{side[0]}"].faces + head.parts[f"Eye{side[0]}"].start
+    gaps = eye_gaps(head.mesh.vertices, shut, skin, head.eye * sign, eyeball)
     assert len(gaps) > 15
     assert -0.5 < gaps.min() < gaps.max() < 0.3
     rays = head.eye * sign + np.mgrid[-9:9:0.5, -8:8:0.1, 50:51].reshape(3, -1).T
-    ball, backwards = head.pieces[f"Eye{side[0]}"], 0 * rays - (0, 0, 1)
-    to_ball = Surface(ball.vertices, ball.faces).hit_distances(rays, backwards)
+    backwards = 0 * rays - (0, 0, 1)
+    to_ball = Surface(shut, eyeball).hit_distances(rays, backwards)
     seen = [
         np.mean(to_ball < Surface(points, skin).hit_distances(rays, backwards))
         for points in (head.mesh.vertices, shut)

@@ -3,7 +3,6 @@
 from functools import cache
 from types import SimpleNamespace
 
-import igl
 import numpy as np
 import trimesh
 from scipy.sparse import csgraph
@@ -148,22 +147,25 @@ def largest_stretch(before, after):
     return (new[old > 0] / old[old > 0]).max()
 
 
-def eye_gaps(rest, moved, faces, centre, half_width=18, pixel=0.02):
+def eye_gaps(rest, moved, skin, centre, eyeballs=None, half_width=18, pixel=0.02):
     """From the lower lid's top to the upper's bottom, seen from the front. Below 0 they overlap.
 
-    There is one for each millimetre across, wherever the eye is open at rest.
+    There is one for each millimetre across, wherever the eye is open at rest. `skin` and
+    `eyeballs` are triangles, and skin that is behind an eyeball does not count.
     """
-    faces = faces[(np.abs(rest[faces] - centre) < (half_width + 8, 16, 12)).all(axis=2).any(axis=1)]
+    faces = skin[(np.abs(rest[skin] - centre) < (half_width + 8, 16, 12)).all(axis=2).any(axis=1)]
     columns = centre[0] + np.arange(-half_width, half_width + 0.5)
     heights = centre[1] + np.arange(-10, 10, pixel)
     starts = np.stack(np.broadcast_arrays(columns[:, None], heights, 60.0), -1).reshape(-1, 3)
 
-    def seen(points, triangles):
-        tree, triangles = igl.AABB(), np.ascontiguousarray(triangles)
-        tree.init(points, triangles)
-        hits = tree.intersect_ray_first(points, triangles, starts, 0 * starts - (0, 0, 1))[0]
-        return hits.reshape(len(columns), -1) >= 0
+    def depths(points, triangles):
+        return Surface(points, triangles).hit_distances(starts, 0 * starts - (0, 0, 1))
 
+    def seen(points, triangles):
+        behind = np.inf if eyeballs is None else depths(points, eyeballs)
+        return (depths(points, triangles) < behind).reshape(len(columns), -1)
+
+    is_open = pixel * np.count_nonzero(~seen(rest, faces), axis=1) > 1
     # Each lid is the skin that is nearer, along the surface, to the brow or to the cheek.
     graph, ids = edge_lengths(rest, faces), np.unique(faces)
     front = ids[np.linalg.norm(rest[ids, ::2] - centre[::2], axis=1) < half_width + 8]
@@ -183,4 +185,4 @@ def eye_gaps(rest, moved, faces, centre, half_width=18, pixel=0.02):
         bottom = np.where(seen(points, upper), heights, np.inf).min(axis=1)
         return bottom - np.where(seen(points, lower), heights, -np.inf).max(axis=1) - pixel
 
-    return gaps(moved)[(gaps(rest) > 2.5) & np.isfinite(gaps(rest))]
+    return gaps(moved)[is_open & (gaps(rest) > 2.5) & np.isfinite(gaps(rest))]

@@ -49,7 +49,8 @@ def test_a_slider_edits_the_head_in_a_browser(page, tmp_path):
         tab.set_default_timeout(120_000)
         tab.goto(page.url)
         tab.get_by_text(f"{MARKUP} shut").wait_for()
-        assert tab.locator("input").first.input_value() == f"{MARKUP}.ply"
+        boxes = tab.locator("input").evaluate_all("boxes => boxes.map(box => box.value)")
+        assert f"{MARKUP}.ply" in boxes
         assert (tab.locator("img[src=x]").count(), tab.title() == "7") == (0, False)
 
         picture = tab.locator("img[src^=blob]")

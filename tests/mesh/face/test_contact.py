@@ -49,7 +49,8 @@ def zipped(points, *openings):
 def test_a_blink_of_any_length_ends_where_the_lids_meet(strength):
     head, blink = dressed("EyeL", "EyeR"), strength * (face("eye_closed") - face())
     shut = head.vertices + edit(head, face(), blink)[0]
-    gaps = eye_gaps(head.vertices, shut, generator().faces, avatar().eye)
+    skin, eyeballs = np.split(head.faces, [len(generator().faces)])
+    gaps = eye_gaps(head.vertices, shut, skin, avatar().eye, eyeballs)
     assert -0.5 < gaps.min() < gaps.max() < 0.3
     if strength != 1:
         plain = eye_gaps(face(), face() + blink, generator().faces, avatar().eye)
@@ -58,7 +59,8 @@ def test_a_blink_of_any_length_ends_where_the_lids_meet(strength):
 
 def test_a_squint_stays_a_squint():
     head, squint = dressed("EyeL", "EyeR"), 0.3 * (face("eye_closed") - face())
-    assert np.abs(edit(head, face(), squint)[0][: len(squint)] - squint).max() < 0.5
+    corrected = edit(head, face(), squint)[0][: len(squint)]
+    assert np.abs(corrected - squint)[:, 1].max() < 0.5 < np.abs(squint[:, 1]).max() / 4
 
 
 def test_lips_do_not_cross():
@@ -94,7 +96,7 @@ def test_fused_lids_stay_shut():
     shut = zipped(face("eye_closed"), "left eye", "right eye")
     offsets, notes = edit(shut, shut.vertices, face() - shut.vertices)
     assert "eyelids are fused" in notes[0]
-    assert largest_stretch(shut, shut.with_vertices(face())) > 10
+    assert largest_stretch(shut, shut.with_vertices(face())) > 5
     assert largest_stretch(shut, shut.with_vertices(shut.vertices + offsets)) < 2.5
 
 

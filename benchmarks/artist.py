@@ -2,7 +2,7 @@
 
     python benchmarks/artist.py [JOB...] DATA
 
-DATA holds third-party heads; docs/rig.md names them. Lids are measured with rays from the front,
+DATA holds third-party heads; docs/heads.md names them. Lids are measured with rays from the front,
 by code that shares nothing with the correction.
 """
 
@@ -11,17 +11,19 @@ import resource
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import warnings
+from collections import deque
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import gmapkit
-from gmapkit.mesh.topology import edge_table
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from support.dressed import eye_gaps, glasses
+from support.dressed import ICT_EYEBALLS, eye_gaps, glasses, ict_cosines, largest_stretch
 from support.scans import joined
 
 ICT, FACESCAPE = "meshes/ict_generic_neutral_mesh.obj", "meshes/facescape_topology_head.ply"
@@ -46,6 +48,8 @@ def lids(data):
         head = gmapkit.read_mesh(data / name)
         parts, (to_face, eyes) = head.named_parts(), upright(head)
         skin = head.faces[np.concatenate([parts[n] for n in ICT_SKIN])] if parts else head.faces
+        balls = [rows for part, rows in parts.items() if part.startswith(ICT_EYEBALLS)]
+        eyeballs = head.faces[np.concatenate(balls)] if balls else None
         model, shut = gmapkit.load_model(), {"expression": "eye_closed"}
         blinks = {
             "translate": model.translate(head, shut),
@@ -54,7 +58,7 @@ def lids(data):
         }
         for method, blink in blinks.items():
             rest, moved = to_face(head.vertices), to_face(blink.vertices)
-            gaps = np.concatenate([eye_gaps(rest, moved, skin, eye) for eye in eyes])
+            gaps = np.concatenate([eye_gaps(rest, moved, skin, eye, eyeballs) for eye in eyes])
             print(
                 f"{Path(name).stem}, {method}: gap {max(gaps.max(), 0):.2f} mm, "
                 f"overlap {max(-gaps.min(), 0):.2f} mm, at worst over {len(gaps)} columns"
@@ -64,13 +68,20 @@ def lids(data):
 def stretch(data):
     for suffix in ("obj", "glb"):
         head = gmapkit.read_mesh(data / f"meshes/closed_eye_scan/head.{suffix}")
-        start, end = edge_table(head.faces)[0].T
         for source in (None, {"expression": "eye_closed"}):
             smile = gmapkit.load_model().translate(head, {"expression": "smile"}, source)
-            old, new = (
-                np.linalg.norm(m.vertices[start] - m.vertices[end], axis=1) for m in (head, smile)
-            )
-            print(f"head.{suffix}, from {source}: {(new[old > 0] / old[old > 0]).max():.2f} times")
+            print(f"head.{suffix}, from {source}: {largest_stretch(head, smile):.2f} times")
+
+
+def sequence(data):
+    head, file = gmapkit.read_mesh(data / ICT), np.load(data / "real/ict_head_shapes.npz")
+    jaw = file["offsets"][file["names"].tolist().index("jawOpen")]
+    frames = [head.with_vertices(head.vertices + share * jaw) for share in np.linspace(0, 0.6, 5)]
+    smiling = partial(gmapkit.load_model().translate, frames, {"expression": "smile"})
+    results = {"input": frames, "each alone": smiling(), "same person": smiling(same_person=True)}
+    for name, meshes in results.items():
+        steps = np.linalg.norm(np.diff([mesh.vertices for mesh in meshes], axis=0), axis=2)
+        print(f"{name}: steps of {np.round(10 * steps.max(axis=1), 1)} mm")
 
 
 def worn(data):
@@ -91,23 +102,7 @@ def worn(data):
 
 
 def shapes(data):
-    head, file = gmapkit.read_mesh(data / ICT), np.load(data / "real/ict_head_shapes.npz")
-    offsets, truths = gmapkit.rig(head).offsets, {}
-    for name, truth in zip(file["names"], file["offsets"].astype(float), strict=True):
-        key = (
-            name[:-2] if name[:-2] in offsets else name.replace("_L", "Left").replace("_R", "Right")
-        )
-        truths[key] = truths.get(key, 0) + truth
-    eyeballs = [t for n, t in head.named_parts().items() if n.startswith(("M_Sclera", "M_Iris"))]
-    everything = np.arange(len(head.vertices))
-    for title, ids in {
-        "without the eyeballs": np.setdiff1d(everything, head.faces[np.concatenate(eyeballs)]),
-        "all vertices": everything,
-    }.items():
-        pairs = {n: (offsets[n][ids], truths[n][ids]) for n in offsets if n in truths}
-        cosines = {
-            n: np.vdot(a, b) / np.linalg.norm(a) / np.linalg.norm(b) for n, (a, b) in pairs.items()
-        }
+    for title, cosines in ict_cosines(data).items():
         low = {name: round(float(cosine), 2) for name, cosine in cosines.items() if cosine <= 0.5}
         print(
             f"{title}: median cosine {np.median(list(cosines.values())):.3f}, "
@@ -135,7 +130,16 @@ def sliders(data):
         "age": lambda t: {"age": 20 + 50 * t},
         "smile and age": lambda t: {"expression": {"smile": t}, "age": 60},
     }
+    import viser
+    from websockets.sync.client import connect
+
     with gmapkit.view(data / ICT) as page:
+        # Without a listener, the server would not pack and send the frames.
+        protocols, address = [f"viser-v{viser.__version__}"], page.url.replace("http", "ws")
+        client = connect(
+            address, origin=page.url, subprotocols=protocols, max_size=None, proxy=None
+        )
+        threading.Thread(target=deque, args=(client, 0), daemon=True).start()
         for name, setting in settings.items():
             started, cpu = time.perf_counter(), time.process_time()
             for t in np.linspace(0.01, 1, 60):
@@ -144,10 +148,11 @@ def sliders(data):
                 f"{name}: {60 / (time.perf_counter() - started):.0f} frames a second, "
                 f"{(time.process_time() - cpu) / 60 * 1000:.1f} ms of CPU each"
             )
+        client.close()
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (speed, lids, stretch, worn, shapes, sliders)}
+    jobs = {job.__name__: job for job in (speed, lids, stretch, sequence, worn, shapes, sliders)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("jobs", nargs="*", help=", ".join(jobs))
     parser.add_argument("data", type=Path)

@@ -39,6 +39,7 @@ TRANSLATE = f"translate {G}/face.ply -o out.ply --to expression=smile {MODEL}"
 BUILD = f"build-map {G}/face.ply -o out.gmap --size 32 --crop none --method harmonic"
 EVALUATE = f"evaluate {G}/data {MODEL} --all-subjects"
 REGISTER = f"register {G}/face.ply -o out.ply {MODEL}"
+RIG = f"rig {G}/face.ply -o out.glb"
 IMPORT = f"import-model {G}/published/g_model.pth --published {G}/published -o out.safetensors"
 DEMO = "demo -o out --subjects 20 --minutes 0"
 
@@ -194,9 +195,13 @@ def _files(good: Path) -> Iterator[Case]:
     template = REGISTER.replace(MODEL, "--template {}")
     layout = f"build-map {G}/face.ply -o out.gmap --layout {{}}"
     yield from _spoilt("face.ply", DAMAGE | shapes, build, register, template, layout)
-    yield from _spoilt("face.ply", shapes, translate)
+    yield from _spoilt("face.ply", shapes, translate, given(RIG, "face.ply"))
+    yield from _spoilt("face.ply", DAMAGE, f"translate {G}/face.ply -o out.ply --like {{}} {MODEL}")
     for source, command in (
         ("points.csv", REGISTER + " --landmarks {}"),
+        ("named.csv", REGISTER + " --landmarks {}"),
+        ("curves.csv", RIG + " --animate {}"),
+        ("donor.glb", RIG + " --like {}"),
         ("pins.csv", BUILD.replace("harmonic", "optimized") + " --landmarks {}"),
         ("indices.txt", BUILD + " --crop {}"),
         ("indices.txt", TRANSLATE + " --mask {}"),
@@ -245,6 +250,7 @@ def _options() -> Iterator[Case]:
         "--to=expression=smile:",
         EVALUATE: "--max-meshes --units --device --train",
         REGISTER: "--units --format",
+        f"{RIG} --animate {G}/curves.csv": "--fps --units --rigid",
         f"info {G}/data": "--units",
     }.items():
         for option in options.split():
@@ -269,7 +275,7 @@ def _outputs() -> Iterator[Case]:
             Path(name).write_text("kept")
         Path("loop").symlink_to("loop")
 
-    for command in (DEMO, BUILD, TRAIN, TRANSLATE, f"{EVALUATE} -o out", REGISTER, IMPORT):
+    for command in (DEMO, BUILD, TRAIN, TRANSLATE, f"{EVALUATE} -o out", REGISTER, RIG, IMPORT):
         name = command.split()[0]
         for folder in ("file/", "loop/", "x" * 300):
             bad = command.replace("-o out", f"-o {folder}out")

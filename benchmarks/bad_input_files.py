@@ -36,11 +36,14 @@ def write_good_files(folder: Path) -> None:
     marks = [z.argmax(), x.argmin(), x.argmax(), y.argmin(), y.argmax()]
     texts = {
         "points.csv": ["vertex,x,y,z", *(f"{i},{x[i]:.2f},{y[i]:.2f},{z[i]:.2f}" for i in marks)],
+        "named.csv": ["name,x,y,z", f"nose_tip,{x[marks[0]]:.2f},{y[marks[0]]:.2f},{z.max():.2f}"],
+        "curves.csv": ["Timecode,JawOpen,EyeBlinkLeft", "10:00:00:59.5,0,1", "10:00:01:00.5,0.5,0"],
         "pins.csv": ["vertex,u,v", f"{marks[0]},0.5,0.5"],
         "indices.txt": map(str, np.flatnonzero(y > y.min() + 10)),
     }
     for name, lines in texts.items():
         (folder / name).write_text("\n".join(lines) + "\n")
+    gmapkit.write_morph_targets(face, {"wide": 1.1 * face.vertices}, folder / "donor.glb")
     np.save(folder / "weights.npy", rng.random(len(x)))
 
     gmap = gmapkit.build_map(face, 32, crop="none")

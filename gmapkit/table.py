@@ -52,6 +52,11 @@ def read_table(
     )
 
 
+def is_comment(cells: list[str]) -> bool:
+    """A spreadsheet's errors, such as #DIV/0! and #N/A, begin like one."""
+    return cells[0].startswith("#") and not re.fullmatch(r"#[A-Z/0]+[!?]|#N/A", cells[0])
+
+
 def read_vertex_table(
     file: Path, columns: tuple[str, ...], max_rows: int = MAX_VERTEX_ROWS
 ) -> list[list[float]]:
@@ -81,7 +86,7 @@ def read_columns(
             )
     places, count = [names.index(name) for name in wanted], 0
     for line, cells in rows:
-        if cells == header or cells[0].startswith("#"):
+        if cells == header or is_comment(cells):
             continue
         where = f"{file}, line {line}"
         if any(cells[len(names) :]):

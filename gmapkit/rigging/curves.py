@@ -10,7 +10,7 @@ import numpy as np
 from gmapkit.atomic import PathLike
 from gmapkit.errors import InputError
 from gmapkit.rigging.keys import shape_key
-from gmapkit.table import read_number, read_table
+from gmapkit.table import is_comment, read_number, read_table
 
 MAX_ROWS, MAX_COLUMNS = 250_000, 1000
 MAX_WEIGHT, MAX_SECONDS = 5.0, 86_400
@@ -115,7 +115,7 @@ def read_curves(path: PathLike, fps: float | None = None) -> Curves:
             )
         cells += [""] * (len(header) - len(cells))
         # Live Link Face writes a row without weights while it sees no face.
-        if cells != header and not cells[0].startswith("#") and any(cells[i] for i in used):
+        if cells != header and not is_comment(cells) and any(cells[i] for i in used):
             lines.append(line)
             table.append(cells)
         if len(table) > MAX_ROWS:

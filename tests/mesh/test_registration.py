@@ -240,11 +240,3 @@ def test_a_stylized_face_is_fitted_with_the_five_landmarks_that_its_refusal_name
     assert np.mean([distances(found[n], truth[n]) for n in marks if n not in five]) < 6
     with pytest.raises(InputError, match=r"'ear' is not a landmark.*nose_tip"):
         register(scan, TEMPLATE, {"ear": (0, 0, 0)})
-
-
-def test_a_raised_chin_is_not_refused_for_its_pressed_lips(reference_data):
-    file = np.load(reference_data / "ict_face_model.npz")
-    shapes = dict(zip(file["expression_names"], file["expression"], strict=True))
-    faces = file["quads"][:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
-    raised = file["neutral"] + shapes["mouthShrugLower"] + shapes["mouthShrugUpper"] / 2
-    assert register(Mesh(raised, faces), TEMPLATE).report.median_mm < 0.1

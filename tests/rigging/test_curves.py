@@ -61,6 +61,7 @@ def test_timecodes_give_their_frame_rate(read, fps, first):
         ("time,smile\n0,1\n", "No column .* It has: smile"),
         ("time,jawOpen\n1,0\n0,1\n", "line 3: the time goes back"),
         ("time,jawOpen\n0,nan\n", "line 2"),
+        ("time,jawOpen\n# a note\n#DIV/0!,1\n1,0\n", "line 3"),
         ("time,jawOpen\n0,0,5\n", "decimals"),
         ("time,jawOpen,JawOpen\n0,0,1\n", "two columns"),
         ("time,jawOpen\n", "no row"),

@@ -16,6 +16,7 @@ from gmapkit.mesh.io.gltf import INDEX_BUFFER, Gltf
 from gmapkit.mesh.surface import Surface
 from gmapkit.mesh.topology import edge_lengths, edge_table
 
+ICT_EYEBALLS = ("M_Sclera", "M_Iris")
 SIDES = np.array([[1, 1, 1], [-1, 1, 1]])
 
 
@@ -126,7 +127,7 @@ def ict_cosines(data):
             name[:-2] if name[:-2] in offsets else name.replace("_L", "Left").replace("_R", "Right")
         )
         truths[key] = truths.get(key, 0) + truth
-    eyeballs = [t for n, t in head.named_parts().items() if n.startswith(("M_Sclera", "M_Iris"))]
+    eyeballs = [t for n, t in head.named_parts().items() if n.startswith(ICT_EYEBALLS)]
     everything = np.arange(len(head.vertices))
     rest = np.setdiff1d(everything, head.faces[np.concatenate(eyeballs)])
     return {

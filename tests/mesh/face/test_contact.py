@@ -93,7 +93,7 @@ def test_skin_stays_in_front_of_the_teeth():
 
 
 def test_fused_lids_stay_shut():
-    shut = zipped(face("eye_closed"), "left eye", "right eye")
+    shut = zipped(face() + 0.7 * (face("eye_closed") - face()), "left eye", "right eye")
     offsets, notes = edit(shut, shut.vertices, face() - shut.vertices)
     assert "eyelids are fused" in notes[0]
     assert largest_stretch(shut, shut.with_vertices(face())) > 5

@@ -88,6 +88,17 @@ def play(head):
     head.data.shape_keys.animation_data_clear()
 
 
+def clear_corneas(head):
+    """ICT's eyeballs are opaque without their textures."""
+    names, points = [each.name for each in head.data.materials], positions(head)
+    for ball in (names.index(name) for name in names if name.startswith("M_Sclera")):
+        polygons = [each for each in head.data.polygons if each.material_index == ball]
+        middles = np.array([points[list(each.vertices)].mean(axis=0) for each in polygons])
+        away = np.linalg.norm(middles - middles[middles[:, 1].argmin()], axis=1)
+        for index in np.flatnonzero(away < 0.22 * away.max()):
+            polygons[index].material_index = names.index("M_EyeBlend")
+
+
 def pose(head, weights):
     for key in head.data.shape_keys.key_blocks[1:]:
         key.value = weights.get(key.name, 0)
@@ -95,6 +106,7 @@ def pose(head, weights):
 
 def pictures(head, poses, out):
     pose(head, {})
+    clear_corneas(head)
     points, scene = positions(head), bpy.context.scene
     nose = points[points[:, 1].argmin()]
     reach = points[:, 2].max() - nose[2]
@@ -107,7 +119,7 @@ def pictures(head, poses, out):
     bpy.context.object.data.energy, bpy.context.object.data.angle = 2.6, 0.5
     bpy.ops.object.camera_add()
     scene.camera = camera = bpy.context.object
-    camera.data.type, camera.data.ortho_scale = "ORTHO", 1.85 * reach
+    camera.data.type, camera.data.ortho_scale = "ORTHO", 1.6 * reach
     for label, weights, degrees in poses:
         pose(head, weights)
         angle = math.radians(degrees)

@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 
 from gmapkit.data.facescape import list_facescape
 from gmapkit.errors import InputError
+from gmapkit.mesh.alignment import IDENTITY
 from gmapkit.mesh.mesh import Mesh
 from gmapkit.mesh.registration import read_landmarks
 from gmapkit.models.translation.mask import Mask
+from gmapkit.models.translation.placement import Placement
 
 pytestmark = pytest.mark.filterwarnings("error")
 PIECES = [*'0123,;. \t\n\r"-#[\0²', "1e400", "nan", "9" * 5000, "m", "1,2,3,4\n"]
@@ -31,7 +33,9 @@ def folder(tmp_path_factory):
 def test_masks(folder, text):
     (folder / "mask.txt").write_text(text)
     with suppress(InputError):
-        weights = Mask(folder / "mask.txt").on_mesh(Mesh(np.eye(3), [[0, 1, 2]]), 1.0)
+        mesh = Mesh(np.eye(3), [[0, 1, 2]])
+        placement = Placement(mesh, mesh.vertices, IDENTITY, None, mesh.faces)
+        weights = Mask(folder / "mask.txt").on_mesh(placement)
         assert weights.shape == (3,)
         assert 0 <= weights.min() <= weights.max() <= 1
 

@@ -46,7 +46,8 @@ class Page:
         self._changed, self._closed = threading.Event(), threading.Event()
         self.server = server = _server(port)
         self.url = f"http://{LOOPBACK}:{server.get_port()}"
-        server.gui.configure_theme(control_layout="fixed", show_logo=False, show_share_button=False)
+        server.gui.configure_theme(show_logo=False, show_share_button=False)
+        server.gui.main_panel.dock_right()
         server.scene.set_up_direction("+y")
         server.initial_camera.fov = np.radians(28)  # a wide lens would turn the two heads apart
         server.initial_camera.position, server.initial_camera.look_at = (

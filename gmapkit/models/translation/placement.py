@@ -140,6 +140,7 @@ def place_registered(
         and (on_crop := match_vertices(mesh, template.crop)) is not None
     ):
         ids = np.where(on_crop >= 0, template.map_ids[on_crop], -1)
+    is_host = ids is None  # the whole head from which the model's own faces were cut
     if ids is None and model.host:
         ids = model.host.match(mesh, template.mesh)
     if ids is None:
@@ -157,7 +158,7 @@ def place_registered(
     if not len(triangles):
         triangles = own[template.mesh.faces if is_whole else template.map_ids[template.crop.faces]]
     is_own = slots.min() >= 0 or (is_whole and ids.min() >= 0)
-    contact = not is_own if handling.contact is None else handling.contact
+    contact = not (is_own or is_host) if handling.contact is None else handling.contact
 
     if is_own and not (contact or handling.rigid or handling.follow):
 

@@ -1,5 +1,6 @@
 """A mesh or point cloud as oriented points, to which a face can be fitted."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from gmapkit.errors import InputError
-from gmapkit.mesh import topology
+from gmapkit.mesh import repair, topology
 from gmapkit.mesh.alignment import Similarity
 from gmapkit.mesh.matching import weld
 from gmapkit.mesh.mesh import Mesh
@@ -55,7 +56,8 @@ class Scan:
         finite = np.isfinite(mesh.vertices).all(axis=1)
         first, self.welded = weld(np.where(finite[:, None], mesh.vertices, 0))
         self.vertices = mesh.vertices[first]
-        self.faces = self.welded[mesh.faces[finite[mesh.faces].all(axis=1)]]
+        self.own_faces = mesh.faces[finite[mesh.faces].all(axis=1)]
+        self.faces = self.welded[self.own_faces]
         if finite[first].sum() < min_points:
             raise InputError(
                 f"The {name} has {finite[first].sum()} distinct points, and at least "
@@ -77,9 +79,16 @@ class Scan:
         edges, edge_of, uses = topology.edge_table(self.faces)
         self.edges = edges
         # In a soup of loose triangles, an open edge says nothing about where the surface ends.
-        self.rim_edges = edges[(uses == 1) & ((uses == 1).mean() < 0.4)]
-        self.vertex_pieces = topology.group_labels(edges, len(self.vertices))
-        self._pieces = self.vertex_pieces[self.faces[:, 0]]
+        is_rim = (uses == 1) & ((uses == 1).mean() < 0.4)
+        self.rim_edges = edges[is_rim]
+        # Lashes may share positions with the lids. Such a vertex belongs to the larger piece.
+        pieces = repair.stitched_pieces(self.vertices[self.welded], self.own_faces)
+        self._pieces = np.argsort(np.argsort(np.bincount(pieces, self.areas)))[pieces]
+        self.vertex_pieces = np.full(len(self.vertices), -1)
+        np.maximum.at(self.vertex_pieces, self.faces.ravel(), self._pieces.repeat(3))
+        edge_pieces = np.zeros(len(edges), int)
+        edge_pieces[edge_of] = self._pieces.repeat(3)
+        self._rim_pieces = edge_pieces[is_rim]
         start, end = topology.half_edges(self.faces).T
         clashes = np.bincount(edge_of, np.sign(end - start))[uses == 2] != 0
         self.is_wound = len(clashes) > len(self.faces) and clashes.mean() < 0.002
@@ -100,6 +109,16 @@ class Scan:
         self.vertex_pieces = np.zeros(len(self.vertices), int)
         self.rim_edges = np.empty((0, 2), int)
         self.is_wound = False
+
+    def largest_pieces(self, count: int) -> Iterator["Scan"]:
+        """Those with the most triangles times area, each alone. None if there is only one."""
+        if not len(self.faces) or not np.ptp(self._pieces):
+            return
+        sizes, areas = np.bincount(self._pieces), np.bincount(self._pieces, self.areas)
+        for piece in np.argsort(-sizes * areas)[:count]:
+            used, faces = topology.compact(self.faces[self._pieces == piece])
+            if len(used) >= MIN_POINTS and areas[piece] > 0:
+                yield Scan(Mesh(self.vertices[used], faces))
 
     def sample(self, spacing: float, within: np.ndarray | None = None) -> Samples:
         """Points about `spacing` apart, on the elements that the mask `within` marks."""
@@ -124,14 +143,18 @@ class Scan:
         points, chosen, rank = sample_triangles(self.vertices, self.faces, counts)
         at_rim = np.zeros(len(points), bool)
         if len(self.rim_edges):
-            rim = KDTree(self.rim_points(spacing), balanced_tree=False)
-            at_rim = np.isfinite(rim.query(points, distance_upper_bound=spacing)[0])
+            # Only its own piece's rim counts, so a fourth coordinate keeps the pieces apart.
+            rim, pieces = self.rim_points(spacing)
+            tree = KDTree(np.c_[rim, 2 * spacing * pieces], balanced_tree=False)
+            places = np.c_[points, 2 * spacing * self._pieces[chosen]]
+            at_rim = np.isfinite(tree.query(places, distance_upper_bound=spacing)[0])
         return Samples(points, self.normals[chosen], at_rim, self._pieces[chosen], rank, spacing)
 
-    def rim_points(self, spacing: float) -> np.ndarray:
-        """Points along the open edges of a mesh, at most `spacing` apart unless they are many."""
+    def rim_points(self, spacing: float) -> tuple[np.ndarray, np.ndarray]:
+        """Points along the open edges, at most `spacing` apart unless many, and their pieces."""
         start, end = self.vertices[self.rim_edges.T]
         lengths = np.linalg.norm(end - start, axis=1)
         counts = (lengths / max(spacing, lengths.sum() / MAX_SAMPLES)).astype(int) + 1
         edge, place = runs(counts)
-        return start[edge] + ((place + 0.5) / counts[edge])[:, None] * (end - start)[edge]
+        shares = ((place + 0.5) / counts[edge])[:, None]
+        return start[edge] + shares * (end - start)[edge], self._rim_pieces[edge]

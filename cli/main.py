@@ -1,11 +1,13 @@
 """The command group, and the one place where errors become messages."""
 
+from collections import Counter
 from importlib import import_module
 from typing import Any
 
 import click
 
 from gmapkit.errors import InputError
+from gmapkit.plugins import import_own
 
 COMMANDS = (
     "demo",
@@ -30,6 +32,16 @@ class Commands(click.Group):
             return None
         return import_module(f".{cmd_name.replace('-', '_')}", __package__).command
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        """Click keeps the last of an option's values, and says nothing of the others."""
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            own = click.Context(command, ctx, name, resilient_parsing=True)
+            for option, count in Counter(command.make_parser(own).parse_args(rest[:])[2]).items():
+                if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                    raise click.UsageError(f"{option.opts[-1]} takes one value, not {count}.", own)
+        return name, command, rest
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -41,5 +53,14 @@ class Commands(click.Group):
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="gmapkit")
-def main() -> None:
+@click.option(
+    "--import",
+    "modules",
+    multiple=True,
+    metavar="FILE.py",
+    help="Your own code, or a module's name, for a model whose network it defines.",
+)
+def main(modules: tuple[str, ...]) -> None:
     """Change the expression, gender and age of 3D faces."""
+    for module in modules:
+        import_own(module)

@@ -65,9 +65,10 @@ def command(model: Path | None, device: str, name: list[str], **options: Any) ->
     """
     from gmapkit.models.model import load_model
     from gmapkit.models.translation.files import translate_files
-    from gmapkit.training.world import join_world
+    from gmapkit.training.world import choose_device
 
-    with join_world(device) as world, progress_bar() as progress:
-        loaded = load_model(model).to(world.device)
+    chosen = choose_device(device)
+    with progress_bar() as progress:
+        loaded = load_model(model).to(chosen)
         outcomes = translate_files(loaded, names=name, progress=progress, **options)
     print_outcomes(outcomes, "inputs were not translated")

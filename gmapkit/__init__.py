@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gmapkit.mesh.io.morph_targets import write_morph_targets as write_morph_targets
     from gmapkit.mesh.mesh import Mesh as Mesh
     from gmapkit.mesh.registration import register as register
+    from gmapkit.models.editor import Editor as Editor
     from gmapkit.models.model import Model as Model
     from gmapkit.models.model import load_model as load_model
     from gmapkit.models.translation.estimates import Estimate as Estimate
@@ -24,15 +25,18 @@ if TYPE_CHECKING:
     from gmapkit.ops import sample as sample
     from gmapkit.rigging.run import Rig as Rig
     from gmapkit.rigging.run import rig as rig
+    from gmapkit.training.recipe import Recipe as Recipe
     from gmapkit.training.run import train as train
     from gmapkit.viewer.page import view as view
 
 # Names load on first use, so that the kernels cost only torch and `--help` not even that.
 _HOMES = {
+    "Editor": "models.editor",
     "Estimate": "models.translation.estimates",
     "GeometricMap": "maps.geometric_map",
     "Mesh": "mesh.mesh",
     "Model": "models.model",
+    "Recipe": "training.recipe",
     "Rig": "rigging.run",
     "build_map": "maps.build",
     "coverage": "ops",

@@ -98,9 +98,6 @@ class Editor(nn.Module, ABC):
         """What the attribute classifier sees of each face: (B, D)."""
         return x.flatten(1)
 
-    def forward(self, x: Tensor, source: Tensor, target: Tensor) -> Tensor:
-        return self.edit(x, source, target)
-
 
 def check_storable(editor: Editor) -> None:
     """Refuse one that would come back from its file as something else, or not at all."""

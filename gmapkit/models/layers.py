@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -58,8 +59,8 @@ class Halvings(nn.Module):
     def forward(self, x: Tensor) -> list[Tensor]:
         """Each layer's result, in the dtype of `x`."""
         results = []
-        for layer in self.layers:
-            bias = layer.get_parameter("bias")[:, None, None].to(x.dtype)
+        for layer in cast(list[Halving], self.layers):
+            bias = layer.bias[:, None, None].to(x.dtype)
             x = F.leaky_relu(layer(x, x.dtype) + bias, LEAK)
             results.append(x)
         return results

@@ -4,25 +4,32 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from gmapkit.atomic import PathLike
 from gmapkit.mesh.face.learned_shapes import BUNDLED_MODEL
 from gmapkit.models.contents import Contents
+from gmapkit.models.editing import Labels, edit
 from gmapkit.models.model_file import NAME_IN_RUN, contents_from_arrays, read_model, write_model
 from gmapkit.models.translation.translator import estimate, translate
 
 
-class Model(Contents):
+class Model(Contents, nn.Module):
+    """Like any module it moves in place with `.to(device)`, also as part of another."""
+
+    def __init__(self, *parts: Any, **named: Any) -> None:
+        nn.Module.__init__(self)
+        Contents.__init__(self, *parts, **named)
+
     @classmethod
     def from_arrays(cls, tensors: Mapping[str, Tensor], settings: Mapping[str, Any]) -> Self:
         return cls(**vars(contents_from_arrays(tensors, settings)))
 
-    def to(self, device: torch.device | str) -> Self:
-        """Move the networks and the map, in place."""
-        self.editor.to(device)
-        return self
+    def edit(self, x: Tensor, to: Labels, source: Labels | None = None) -> Tensor:
+        """Edit (B, V, 3) faces in the model's own frame, with gradients; see `editing.edit`."""
+        return edit(self, x, to, source)
+
+    forward = edit
 
     def translate(
         self,

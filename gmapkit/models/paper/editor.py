@@ -96,7 +96,11 @@ class PaperEditor(Editor):
             weights = target[:, place]
             if not (((weights == 0) | (weights == 1)).all() and (weights.sum(1) == 1).all()):
                 return self._mix(x, source, target, place)
-        return self._draw(x, target)
+        # Mixing has no use for the generator's own slope in a category.
+        categories = target.new_zeros(self.schema.width, dtype=torch.bool).index_fill(
+            0, self._classes, True
+        )
+        return self._draw(x, torch.where(categories, target.detach(), target))
 
     def estimate(self, x: Tensor) -> Tensor:
         if self.critic is None:
@@ -123,7 +127,7 @@ class PaperEditor(Editor):
         drawn = []
         for faces, codes in zip(self._parts(x), self._parts(self.encode(labels)), strict=True):
             images = self.gmap.rasterize(self.normalize(faces))
-            drawn.append(self.gmap.sample(self.generator(images, codes[None])))
+            drawn.append(self.gmap.sample(self.generator(images, codes[None], x.dtype)))
         return torch.cat(drawn) * self.extent + x[:, self.anchor, None]
 
     def _mix(self, x: Tensor, source: Tensor, target: Tensor, place: slice) -> Tensor:
@@ -138,7 +142,7 @@ class PaperEditor(Editor):
             raise InputError(
                 "This model has no critic, so it has no features. Import it with --critic."
             )
-        return self.critic(self.gmap.rasterize(self.normalize(x)))
+        return self.critic(self.gmap.rasterize(self.normalize(x)), dtype=x.dtype)
 
     def _least_moving_label(self, face: Tensor) -> Tensor:
         """Search one attribute at a time: a generator is trained to keep a face's own label."""

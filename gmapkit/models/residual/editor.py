@@ -81,7 +81,11 @@ class ResidualEditor(Editor):
         # A generator that never beat the linear model need not run.
         if self.use_network and self.generator is not None and self.generator.trust.any():
             edited = edited + self.correction(x, source, target)
-        return torch.where((source == target).all(1)[:, None, None], x, edited)
+        # Exactly x where nothing changes, but with the slope that would move it from there.
+        moved = edited - x
+        return torch.where(
+            (source == target).all(1)[:, None, None], x + (moved - moved.detach()), edited
+        )
 
     def start(self, x: Tensor, source: Tensor, target: Tensor) -> Tensor:
         """The edited faces before the generator's part. The labels have no NaN."""

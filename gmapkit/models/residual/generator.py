@@ -1,5 +1,7 @@
 """The default recipe's generator: a map of the face in, a map of its displacement out."""
 
+from typing import cast
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -45,10 +47,10 @@ class Contrast(nn.Module):
         spreads = F.conv2d(images, self.filters, padding=1).square().mean(0).sqrt().movedim(0, -1)
         self.gains.copy_(1 / (spreads + SPREAD_FLOOR * spreads.flatten(0, 1).median(0)[0] + 1e-3))
 
-    def forward(self, images: Tensor, labels: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    def forward(self, images: Tensor, labels: Tensor, dtype: torch.dtype | None = None) -> Tensor:
         """(B, 3, H, W) -> (B, 9, H, W)."""
         filtered = F.conv2d(self._centred(images, labels), self.filters, padding=1)
-        return (filtered * self.gains.movedim(-1, 0)).to(dtype)
+        return (filtered * self.gains.movedim(-1, 0)).to(dtype or images.dtype)
 
     def _centred(self, images: Tensor, labels: Tensor) -> Tensor:
         return images - torch.tensordot(labels.nan_to_num(), self.means, 1).movedim(-1, 1)
@@ -97,7 +99,7 @@ class Generator(nn.Module):
             nn.init.kaiming_normal_(weight, nonlinearity="linear").mul_(scale)
 
     def forward(self, contrast: Tensor, source: Tensor, target: Tensor) -> Tensor:
-        """Maps from `self.contrast`, in whose dtype it computes -> (B, 3, H, W) float32."""
+        """Maps from `self.contrast`, in whose dtype it computes -> (B, 3, H, W)."""
         dtype, labels = contrast.dtype, len(self.trust)
         seen = flat_pixels(self.encoder(contrast)[-1])
         code = F.linear(seen, self.face_code.weight.to(dtype)) / seen.shape[1] ** 0.5
@@ -111,7 +113,7 @@ class Generator(nn.Module):
 
         x = drawn(self.coarse, COARSE_SCALE) * channels[..., None, None]
         levels = ((self.middle, MIDDLE_SCALE), (self.fine, FINE_SCALE))
-        for layer, (maps, scale) in zip(self.up, levels, strict=True):
-            x = F.conv2d(x.to(dtype), layer.get_parameter("weight").to(dtype), padding=1).float()
+        for layer, (maps, scale) in zip(cast(list[nn.Conv2d], self.up), levels, strict=True):
+            x = F.conv2d(x.to(dtype), layer.weight.to(dtype), padding=1).to(maps.dtype)
             x = F.interpolate(x, maps.shape[1:3], mode="bilinear") + drawn(maps, scale)
         return x

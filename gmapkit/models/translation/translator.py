@@ -17,6 +17,7 @@ from gmapkit.errors import InputError
 from gmapkit.mesh.io import read_mesh
 from gmapkit.mesh.mesh import Mesh
 from gmapkit.models.contents import Contents
+from gmapkit.models.editing import edit_mapped, has_blend
 from gmapkit.models.translation.estimates import Estimate, decode_belief
 from gmapkit.models.translation.mask import Mask, MaskLike
 from gmapkit.models.translation.placement import USUAL, Handling, Placement, place, place_registered
@@ -163,7 +164,7 @@ class Translator:
         """(B, L) labels of the faces: as given, else estimated. NaN where the model needs none."""
         schema = self.model.schema
         given = np.tile(schema.encode(self.source), (len(placements), 1))
-        if _has_blend(self.source) or (self._needs_source and np.isnan(given).any()):
+        if has_blend(self.source) or (self._needs_source and np.isnan(given).any()):
             return schema.encode(self.source, estimated_labels(self.model, placements))
         return given
 
@@ -193,7 +194,7 @@ class Translator:
 
     @property
     def _needs_source(self) -> bool:
-        return self.model.editor.reads_source or any(map(_has_blend, self.targets))
+        return self.model.editor.reads_source or any(map(has_blend, self.targets))
 
     @torch.no_grad()
     def offsets(
@@ -214,7 +215,7 @@ class Translator:
         for start in range(0, len(offsets), FACES_AT_ONCE):
             pairs = slice(start, min(start + FACES_AT_ONCE, len(offsets)))
             which = torch.arange(pairs.start, pairs.stop, device=device) // count
-            edited = self.model.editor.edit(x[which], source[which], target.flatten(0, 1)[pairs])
+            edited = edit_mapped(self.model, x[which], target.flatten(0, 1)[pairs], source[which])
             offsets[pairs] = (edited - x[which]) * self.strength
         return offsets.unflatten(0, (len(x), count)).numpy()
 
@@ -301,10 +302,6 @@ def _as_shown(schema: Schema, labels: np.ndarray, placements: Sequence[Placement
 
 def _is_mesh(value: Any) -> bool:
     return isinstance(value, Mesh | str | os.PathLike)
-
-
-def _has_blend(attributes: Attributes) -> bool:
-    return any(isinstance(value, Mapping) for value in attributes.values())
 
 
 def _translate_arrays(

@@ -8,12 +8,15 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from gmapkit.errors import InputError
 
 MAX_BYTES = 256 << 20
 MAX_VERTEX_ROWS = 5_000_000
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 50
+_CELL = re.compile(r"[^\s,;\[\]\"]+")
 
 
 def read_table(
@@ -25,12 +28,7 @@ def read_table(
     `example` is a header to suggest.
     """
     names_it = (spellings or re.compile(re.escape(column))).fullmatch
-    _check_size(file)
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f'{file} is not UTF-8 text. Save it as "CSV UTF-8".') from error
-
+    text = read_text(file)
     for separator in _SEPARATORS:
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         rows = ([cell.strip() for cell in row] for row in reader)
@@ -58,11 +56,11 @@ def is_comment(cells: list[str]) -> bool:
 
 
 def read_vertex_table(
-    file: Path, columns: tuple[str, ...], max_rows: int = MAX_VERTEX_ROWS
+    file: Path, columns: tuple[str, ...], max_rows: int = MAX_VERTEX_ROWS, first: str = "vertex"
 ) -> list[list[float]]:
-    """The numbers in the column `vertex` and then in `columns`. Other columns are ignored."""
+    """The numbers in the column `first` and then in `columns`. Other columns are ignored."""
     table = []
-    for where, cells in read_columns(file, ("vertex", *columns), max_rows):
+    for where, cells in read_columns(file, (first, *columns), max_rows):
         table.append([read_number(cell, where) for cell in cells])
         if not re.fullmatch(r"\+?[0-9]{1,9}([.,]00?)?", cells[0]):  # 7.000 may be 7000
             raise InputError(
@@ -102,24 +100,53 @@ def read_columns(
         raise InputError(f"{file} has a header and no rows. Add a row for each {wanted[0]}.")
 
 
-def read_vertex_list(file: Path) -> list[float]:
-    """Vertex indices or weights: a table's `vertex` column, or else every number in the file."""
-    _check_size(file)
-    text = re.sub(r"#.*", "", file.read_text("utf-8-sig", "replace"))
-    if "vertex" in text.casefold():
-        return [vertex for (vertex,) in read_vertex_table(file, ())]
+def read_vertex_list(file: Path) -> np.ndarray:
+    """Every number in the file as (K,), or (K, 2) if its rows are a vertex and its weight.
+
+    With a header, the vertices are in the column `vertex` or `index`, and any weights in `weight`.
+    """
+    text = re.sub(r"#.*", "", read_text(file))
+    words = set(re.findall(r"[a-z]+", text.casefold()))
+    if name := next((each for each in ("vertex", "index") if each in words), None):
+        weighted = "weight" in words
+        table = np.array(read_vertex_table(file, ("weight",) * weighted, first=name))
+        return table if weighted else table[:, 0]
+    lines = [(k, line.strip(' \t"')) for k, line in enumerate(text.splitlines(), 1) if line.strip()]
     if "," in text and all(re.fullmatch(r"[01](,\d+)?", word) for word in text.split()):
         raise InputError(f"{file} needs a point, not a comma, for decimals.")
-    return [
-        read_number(cell, f"{file}, line {number}")
-        for number, line in enumerate(text.splitlines(), 1)
-        for cell in re.findall(r"[^\s,;\[\]\"]+", line)
+    if "," in text and all(re.fullmatch(r"\d{1,3}(,\d{3})?", line) for _, line in lines):
+        number, line = next(each for each in lines if "," in each[1])
+        raise InputError(
+            f"{file}, line {number}: {line} could be one vertex or two. Leave out the comma, or "
+            "give each vertex a line."
+        )
+    rows = [
+        [read_number(cell, f"{file}, line {number}") for cell in _cells(line)]
+        for number, line in lines
     ]
+    rows = [row for row in rows if row]
+    pairs = len(rows) > 1 and all(len(row) == 2 and 0 <= row[1] <= 1 for row in rows)
+    if pairs and max(row[0] for row in rows) > 1:
+        return np.array(rows)
+    return np.array([number for row in rows for number in row])
 
 
-def _check_size(file: Path) -> None:
+def _cells(line: str) -> list[str]:
+    with_decimal_comma = re.fullmatch(r"(\d+)[;\t] *([01],\d+)", line)
+    return list(with_decimal_comma.groups() if with_decimal_comma else _CELL.findall(line))
+
+
+def read_text(file: Path) -> str:
+    """As editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252."""
+    from ftfy import guess_bytes
+
     if file.stat().st_size > MAX_BYTES:
         raise InputError(f"{file} is larger than the limit of {MAX_BYTES >> 20} MB.")
+    try:
+        text = guess_bytes(file.read_bytes())[0]
+    except UnicodeDecodeError as error:
+        raise InputError(f'{file} is not text. Save it as "CSV UTF-8".') from error
+    return io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
 
 
 def read_number(cell: str, where: str) -> float:

@@ -1,6 +1,7 @@
 // Numbers in text: finding them, and replacing some while every other byte stays.
 #pragma once
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <cstddef>
@@ -43,7 +44,11 @@ inline double read_any_number(const char*& at, const char* end) {
     const char* stop = start + (rest - word.c_str());
     if (stop > start) value = read;
 #endif
-    at = word_end(stop, end);
+    // Microsoft's C library prints what is not finite as 1.#INF or -1.#IND, which is no comment.
+    const std::string_view mark(stop, std::min<std::ptrdiff_t>(end - stop, 4));
+    const bool not_finite = stop > start && stop[-1] == '.' &&
+                            (mark == "#IND" || mark == "#INF" || mark == "#QNA" || mark == "#SNA");
+    at = word_end(stop + not_finite, end);
     return at == stop ? value : std::numeric_limits<double>::quiet_NaN();
 }
 

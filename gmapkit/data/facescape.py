@@ -7,6 +7,7 @@ from pathlib import Path
 from gmapkit.data import synthetic
 from gmapkit.data.listing import Listing, Problem, clean_label
 from gmapkit.errors import InputError
+from gmapkit.table import read_text
 
 EXPRESSIONS = tuple(synthetic.EXPRESSIONS)  # the sample data has FaceScape's, in its order
 _GENDERS = {"m": "male", "f": "female"}
@@ -80,7 +81,7 @@ def _version(info_list: Path) -> list[int]:
 def _read_info(file: Path) -> dict[int, tuple[str, str]]:
     """Each subject's gender and age."""
     people = {}
-    for line in file.read_text(encoding="utf-8-sig", errors="replace").splitlines():
+    for line in read_text(file).splitlines():
         subject, gender, age, *_ = [*map(clean_label, line.split()), "", "", ""]
         if subject.isdecimal() and len(subject) < 10:
             people[int(subject)] = (_GENDERS.get(gender, gender), age)

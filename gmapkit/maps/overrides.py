@@ -23,9 +23,10 @@ def crop_vertices(crop: Crop, vertex_count: int) -> np.ndarray | str:
     if isinstance(crop, str) and crop.lower() in ("auto", "none"):
         return crop.lower()
     if isinstance(crop, str | os.PathLike):
-        return _indices(read_vertex_list(Path(crop)), vertex_count, "crop")
+        listed = read_vertex_list(Path(crop))
+        crop = listed[listed[:, 1] > 0, 0] if listed.ndim == 2 else listed
     listed = np.asarray(crop)
-    if listed.dtype == bool and listed.shape == (vertex_count,):
+    if listed.shape == (vertex_count,) and np.isin(listed, (0, 1)).all():
         return np.flatnonzero(listed)
     return _indices(listed, vertex_count, "crop")
 

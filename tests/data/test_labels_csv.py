@@ -63,7 +63,7 @@ def test_a_missing_windows_path_does_not_find_another_file_of_its_name(tmp_path)
         ("path,age\n,31\n", "line 2: the path is empty"),
         ("path,age\na.obj,31\n./a.obj,32\n", "line 3: a.obj is listed again"),
         ('path,mood\na.obj,"glad\nb.obj,sad\n', "never closed"),
-        (CLEAN.encode("utf-16"), "CSV UTF-8"),
+        (CLEAN.encode("utf-16")[:-1], "CSV UTF-8"),
     ],
 )
 def test_a_fault_is_named(tmp_path, text, message):

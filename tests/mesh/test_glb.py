@@ -4,6 +4,7 @@ import struct
 import numpy as np
 import pytest
 import trimesh
+from scipy.spatial import KDTree
 
 from gmapkit import InputError, Mesh, read_mesh, write_mesh
 from gmapkit.mesh.io.gltf import INDEX_BUFFER, Gltf
@@ -192,4 +193,37 @@ def test_bad_scenes_are_refused(tmp_path, spoil, message):
     gltf = rigged()
     spoil(gltf.json)
     with pytest.raises(InputError, match=message):
+        read_mesh(saved(gltf, tmp_path))
+
+
+def test_quantized_files_read_as_the_meshes_they_were_made_from(reference_data):
+    head = read_mesh(reference_data / "meshes/ict_generic_neutral_mesh.obj")
+    skinned = read_mesh(reference_data / "files/quantized_skinned.glb").vertices
+    centred, goal = (each - (each.min(0) + each.max(0)) / 2 for each in (skinned, head.vertices))
+    assert KDTree(goal).query(centred * np.ptp(goal) / np.ptp(centred))[0].max() < 0.01
+    face = read_mesh(reference_data / "meshes/mediapipe_canonical_face_model.obj")
+    uv = read_mesh(reference_data / "files/quantized_uv.glb").layout()[0]
+    assert KDTree(face.layout()[0]).query(uv)[0].max() < 1e-3
+
+
+def test_a_skins_own_scale_places_its_mesh_also_when_the_skeleton_is_posed(tmp_path):
+    gltf = Gltf({"asset": {"version": "2.0"}})
+    inverses = [np.tile(np.diag([s, s, s, 1.0]).reshape(1, 16), (2, 1)) for s in (2, 5)]
+    gltf.json |= {
+        "meshes": [{"primitives": [{"attributes": {"POSITION": gltf.add(SQUARE)}, "mode": 0}]}],
+        "nodes": [{"children": [1]}, {"translation": [0, 9, 0]}]
+        + [{"mesh": 0, "skin": k, "scale": [7, 7, 7]} for k in (0, 1)],
+        "skins": [
+            {"joints": joints, "inverseBindMatrices": gltf.add(each, None)}
+            for joints, each in zip(([0, 1], [1, 0]), inverses, strict=True)
+        ],
+    }
+    vertices = read_mesh(saved(gltf, tmp_path)).vertices
+    np.testing.assert_allclose(vertices, np.r_[2 * SQUARE, 5 * SQUARE], atol=1e-9)
+
+
+def test_an_unknown_required_extension_is_refused_by_name(tmp_path):
+    gltf = rigged()
+    gltf.json["extensionsRequired"] = ["KHR_materials_unlit", "EXT_mesh_gpu_instancing"]
+    with pytest.raises(InputError, match="EXT_mesh_gpu_instancing"):
         read_mesh(saved(gltf, tmp_path))

@@ -405,3 +405,14 @@ def test_real_files_agree_with_other_readers(reference_data):
     mesh, other = read_mesh(path), trimesh.load_mesh(path, process=False)
     assert np.allclose(mesh.vertices, other.vertices, atol=1e-4)
     assert np.array_equal(mesh.faces, other.faces)
+
+
+@pytest.mark.parametrize("word", ["-1.#IND00", "1.#INF", "1.#QNAN0"])
+def test_microsofts_words_for_what_is_not_finite_are_no_comment(tmp_path, word):
+    (tmp_path / "a.obj").write_text(f"v 0 0 {word}\nv 1 0 0\nv 0 1 0\nf 1 2 3\n")
+    with pytest.raises(InputError):
+        read_mesh(tmp_path / "a.obj")
+    columns = "".join(f"property float {name}\n" for name in ("nx", "ny", "nz", "x", "y", "z"))
+    header = f"ply\nformat ascii 1.0\nelement vertex 2\n{columns}end_header\n"
+    (tmp_path / "a.ply").write_text(f"{header}{word} {word} {word} 1 2 3\n0 0 1 4 5 6\n")
+    assert read_mesh(tmp_path / "a.ply").vertices.tolist() == [[1, 2, 3], [4, 5, 6]]

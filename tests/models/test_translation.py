@@ -172,6 +172,18 @@ def test_vertex_masks_in_every_form(model, toy, tmp_path):
         model.translate(toy.face, SMILE, mask=tmp_path / "a.txt")
 
 
+def test_rows_of_index_and_weight_are_a_mask_and_too_few_weights_are_none(model, toy, tmp_path):
+    weights = (toy.face.vertices[:, 0] > 0) / 2
+    rows = "".join(f"{index},{weights[index]}\n" for index in np.flatnonzero(weights))
+    (tmp_path / "a.csv").write_text(rows)
+    listed, dense = (
+        movement(model, toy.face, SMILE, mask=m) for m in (tmp_path / "a.csv", weights)
+    )
+    assert np.array_equal(listed, dense)
+    with pytest.raises(InputError, match=r"7,439 numbers.*7,440 weights"):
+        model.translate(toy.face, SMILE, mask=2 * weights[1:])
+
+
 def test_masks_intersect(model, toy):
     x, y, _ = toy.face.vertices.T
     both = {"expression": {"smile": 1, "eye_closed": 1}}

@@ -59,6 +59,9 @@ class Scene:
             if name in part.attributes:
                 stored = self.gltf.read(part.attributes[name])[:, :width]
                 rows[:, : stored.shape[1]] = stored
+                if name == "TEXCOORD_0":
+                    transform = part.texture_transform(self.gltf)
+                    rows[:] = rows @ transform[:, :2].T + transform[:, 2]
         return values
 
     @np.errstate(invalid="ignore")

@@ -1,6 +1,7 @@
 """The GLB container of glTF 2.0: its JSON, its binary buffer, and the accessors into it."""
 
 import json
+import re
 import struct
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,9 +14,11 @@ from gmapkit.mesh.io.limits import MAX_ELEMENTS, check_claim
 Json = dict[str, Any]
 
 COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
-WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4}
+WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
 VERTEX_BUFFER, INDEX_BUFFER = 34962, 34963
 COMPRESSIONS = {"KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression"}
+# Extensions that are understood, or that leave the geometry alone.
+HARMLESS = re.compile(r"KHR_mesh_quantization|[A-Z]+_(materials|texture|lights|xmp|animation)_\w+")
 
 
 @dataclass
@@ -40,6 +43,9 @@ class Gltf:
         gltf.other_chunks = data[rest:length]
         if used := COMPRESSIONS.intersection(gltf.json.get("extensionsUsed", ())):
             raise InputError(f"It uses {min(used)}. Export it again without compression.")
+        for name in gltf.json.get("extensionsRequired", ()):
+            if not HARMLESS.fullmatch(name):
+                raise InputError(f"It needs the extension {name[:60]}. Export it without that.")
         return gltf
 
     def to_bytes(self) -> bytes:

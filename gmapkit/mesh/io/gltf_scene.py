@@ -35,6 +35,18 @@ class Part:
     def linear(self) -> np.ndarray:
         return self.matrix[:3, :3]
 
+    def texture_transform(self, gltf: Gltf) -> np.ndarray:
+        """(2, 3): from stored uv to its material's, which is how quantized uv is expanded."""
+        slot = self.primitives[0].get("material")
+        material = {} if slot is None else gltf.json["materials"][slot]
+        entries = {**material.get("pbrMetallicRoughness", {}), **material}
+        textures = [each for name, each in entries.items() if name.endswith("Texture")]
+        first = next((each for each in textures if not each.get("texCoord")), {})
+        transform = first.get("extensions", {}).get("KHR_texture_transform", {})
+        cos, sin = np.cos(angle := float(transform.get("rotation", 0))), np.sin(angle)
+        linear = np.array([[cos, sin], [-sin, cos]]) * np.array(transform.get("scale", 1), float)
+        return np.c_[linear, np.array(transform.get("offset", (0, 0)), float)]
+
     def triangles(self, gltf: Gltf, primitives: list[Json] | None = None) -> np.ndarray:
         """(F, 3) indices of the positions, counter-clockwise in the world."""
         count, primitives = len(self.positions), primitives or self.primitives
@@ -44,7 +56,7 @@ class Part:
 
 def scene_parts(gltf: Gltf) -> list[Part]:
     """The default scene's parts, in its order. A mesh shown twice is copied in `gltf.json`."""
-    placed = list(_placed_meshes(gltf.json))
+    placed = list(_placed_meshes(gltf))
     shown = [each for node, _ in placed for each in gltf.json["meshes"][node["mesh"]]["primitives"]]
     check_claim(len(shown), MAX_PRIMITIVES, "primitives")
     parts, seen, vertices, stored, corners = [], set(), 0, 0, 0
@@ -79,11 +91,40 @@ def _own_vertices(primitive: Json, positions: np.ndarray) -> np.ndarray:
     return own if valid and np.array_equal(positions[own], positions) else np.arange(len(positions))
 
 
-def _placed_meshes(root: Json) -> Iterator[tuple[Json, np.ndarray]]:
-    nodes = root.get("nodes", [])
+def _placed_meshes(gltf: Gltf) -> Iterator[tuple[Json, np.ndarray]]:
+    root, nodes = gltf.json, gltf.json.get("nodes", [])
     if not nodes:
         yield from (({"mesh": index}, np.eye(4)) for index in range(len(root.get("meshes", []))))
         return
+    places = dict(_placed_nodes(root))
+    skins = _bind_matrices(gltf, places)
+    for index, matrix in places.items():
+        if "mesh" in (node := nodes[index]):
+            yield node, skins[node["skin"]] if "skin" in node else matrix
+
+
+def _bind_matrices(gltf: Gltf, places: dict[int, np.ndarray]) -> list[np.ndarray]:
+    """What places each skin's meshes in the bind pose. Their own nodes have no say.
+
+    That is not always the identity: quantizing moves each mesh's scale into its skin.
+    """
+    matrices = []
+    at_rest: dict[int, np.ndarray] = {}  # the joints of the skins so far
+    for skin in gltf.json.get("skins", []):
+        joints, inverses = skin["joints"], np.tile(np.eye(4), (len(skin["joints"]), 1, 1))
+        if "inverseBindMatrices" in skin:
+            stored = gltf.read(skin["inverseBindMatrices"])[: len(joints)]
+            inverses = stored.reshape(-1, 4, 4).swapaxes(1, 2).astype(np.float64)
+        # Of a posed skeleton, one joint keeps its place: the first, or one that is shared.
+        k = next((k for k, joint in enumerate(joints) if joint in at_rest), 0)
+        matrix = at_rest.get(joints[k], places.get(joints[k], np.eye(4))) @ inverses[k]
+        matrices.append(matrix)
+        at_rest = dict(zip(joints, matrix @ np.linalg.pinv(inverses), strict=True)) | at_rest
+    return matrices
+
+
+def _placed_nodes(root: Json) -> Iterator[tuple[int, np.ndarray]]:
+    nodes = root["nodes"]
     if root.get("scenes"):
         tops = root["scenes"][root.get("scene", 0)].get("nodes", [])
     else:
@@ -97,9 +138,7 @@ def _placed_meshes(root: Json) -> Iterator[tuple[Json, np.ndarray]]:
         visited.add(index)
         node = nodes[index]
         matrix = parent @ _local_matrix(node)
-        if "mesh" in node:
-            # Its joints alone place a skinned mesh, which is read in its bind pose.
-            yield node, np.eye(4) if "skin" in node else matrix
+        yield index, matrix
         waiting += [(child, matrix) for child in reversed(node.get("children", ()))]
 
 

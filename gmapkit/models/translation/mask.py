@@ -42,9 +42,7 @@ class Mask:
                     [sorted({*group}) for group in dict.fromkeys(map(tuple, names))]
                 )
             elif each is not None:
-                self._values.append(_read(Path(each)) if _is_text(each) else np.asarray(each))
-        if any(v.ndim != 1 or v.dtype.kind not in "biuf" or not v.size for v in self._values):
-            raise InputError("A mask is one list of numbers: vertex indices, or a weight a vertex.")
+                self._values.append(_read(Path(each)) if _is_text(each) else _flat(each))
 
     def on_face(self, placement: Placement) -> np.ndarray | None:
         """The regions' weights at the face's N points. Left is as the mesh itself shows it."""
@@ -76,11 +74,34 @@ def _is_text(mask: object) -> bool:
     return isinstance(mask, str | os.PathLike)
 
 
+def _flat(mask: Any) -> np.ndarray:
+    values = np.asarray(mask)
+    if values.ndim != 1 or values.dtype.kind not in "biuf" or not values.size:
+        raise InputError("A mask is one list of numbers: vertex indices, or a weight a vertex.")
+    return values
+
+
+def _are_indices(values: np.ndarray, count: int) -> bool:
+    """Many zeros and ones are weights for another mesh, not vertices 0 and 1."""
+    whole = values.dtype != bool and (values == np.rint(values + 0.0)).all()
+    return whole and values.min() >= 0 and (len(values) > 2) * 2 <= values.max() < count
+
+
 def _weights(values: np.ndarray, placement: Placement) -> np.ndarray:
+    """From (K,) indices, (V,) weights, or (K, 2) rows of an index and its weight."""
     count = len(placement.mesh.vertices)
-    if len(values) == count and values.min() >= 0 and values.max() <= 1:
+    if values.ndim == 2:
+        indices, shares = values.T
+        if not (_are_indices(indices, count) and shares.min() >= 0 and shares.max() <= 1):
+            raise InputError(
+                f"Each row of the mask needs a vertex from 0 to {count - 1:,}, and a weight from "
+                "0 to 1."
+            )
+        weights = np.zeros(count)
+        np.maximum.at(weights, indices.astype(int), shares)
+    elif len(values) == count and values.min() >= 0 and values.max() <= 1:
         weights = values.astype(np.float64)
-    elif values.min() >= 0 and values.max() < count and (values == np.rint(values + 0.0)).all():
+    elif _are_indices(values, count):
         weights = np.isin(np.arange(count), values).astype(np.float64)
     else:
         raise InputError(
@@ -112,10 +133,11 @@ def _read(path: Path) -> np.ndarray:
         raise InputError(f"The mask {path} is neither a file nor one of: {', '.join(REGIONS)}.")
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
-        return np.array(read_vertex_list(path))
+        listed = read_vertex_list(path)
+        return listed if listed.ndim == 2 else _flat(listed)
     if suffix == ".npy":
         try:
-            return load_array(read_bytes(path), kinds="biuf").squeeze()
+            return _flat(np.atleast_1d(load_array(read_bytes(path), kinds="biuf").squeeze()))
         except InputError as error:
             raise InputError(f"Cannot read the mask {path}. {error}") from error
     colors = read_mesh(path).colors

@@ -64,7 +64,8 @@ def test_the_command_line_walkthrough_runs(workspace):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda p: p.name)
 def test_every_command_shown_parses(page):
-    for name, *arguments in commands(page):
+    for words in commands(page):
+        name, *arguments = words[2:] if words[0] == "--import" else words
         main.get_command(None, name).make_context(name, arguments)
 
 

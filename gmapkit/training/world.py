@@ -124,9 +124,10 @@ def choose_device(name: str | torch.device | None) -> torch.device:
 
 
 def is_leading_process() -> bool:
-    return not _is_one_of_several() or int(os.environ["RANK"]) == 0
+    return not _is_one_of_several() or int(os.environ.get("RANK", 0)) == 0
 
 
 def _is_one_of_several() -> bool:
     """Cluster jobs often set WORLD_SIZE for all their commands; a launcher also gives a RANK."""
-    return int(os.environ.get("WORLD_SIZE") or 1) > 1 and "RANK" in os.environ
+    launched = "RANK" in os.environ or (dist.is_available() and dist.is_initialized())
+    return int(os.environ.get("WORLD_SIZE") or 1) > 1 and launched

@@ -86,6 +86,13 @@ def test_a_network_that_helps_one_validation_person_is_not_trusted(sign):
     assert (recipe.validate()["score"], trusted(recipe)) == (0, set())
 
 
+@pytest.mark.parametrize("people", [2, 3, 4, 5])
+@pytest.mark.parametrize("without", [[], ["linear"]], ids=str)
+def test_a_few_validation_people_give_a_finite_score(people, without):
+    recipe = started(*population(2 * people, 1, people), validation_share=0.5, without=without)
+    assert np.isfinite([*recipe.validate().values()]).all()
+
+
 def test_a_generator_moves_only_what_it_is_trusted_with():
     torch.manual_seed(0)
     generator = Generator((20, 12), 3, 2).requires_grad_(False)

@@ -89,5 +89,5 @@ def test_two_processes_agree_with_each_other_and_with_one(data, tmp_path, start,
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     torch.testing.assert_close(first, saved, rtol=0, atol=0)
     assert recipe == "paper" or first["generator.fine"].any()
-    # One step moves a weight by about 1e-4.
-    assert torch.cat([(first[k].float() - alone[k]).abs().flatten() for k in first]).mean() < 1e-6
+    # One step moves a weight by about 1e-4, also where its gradient is only rounding.
+    assert torch.cat([(first[k].float() - alone[k]).abs().flatten() for k in first]).mean() < 5e-6

@@ -40,7 +40,7 @@ class Check(NamedTuple):
     figure: str
     entries: np.ndarray
     """(L,) bool: the label entries that it vouches for."""
-    compare: Callable[[], Comparison]
+    compare: Callable[[], Comparison | None]
     confidence: float
     words: str
 
@@ -88,7 +88,9 @@ class Validation:
         figures, lines, score = {}, {}, 0.0
         trusted = np.full(len(trust), not editor.linear_edits)
         for check in self._checks:
-            start, whole, scale = check.compare()
+            if (comparison := check.compare()) is None:
+                continue
+            start, whole, scale = comparison
             gain = (start.mean() - whole.mean()) / scale
             figures[check.figure] = whole.mean()
             needed = max(margin(start, whole, check.confidence) / scale, MIN_GAIN)
@@ -113,7 +115,8 @@ class Validation:
         start, whole = (_losses(each, examples.people[rows]) for each in torch.cat(errors, 1))
         return Comparison(start, whole, max(start.mean(), 1e-6))
 
-    def _energies(self, rows: np.ndarray, place: slice) -> Comparison:
+    def _energies(self, rows: np.ndarray, place: slice) -> Comparison | None:
+        """None if too few people have values alike."""
         examples, editor = self._examples, self._editor
         values = examples.labels[rows, place]
         unlike = 1 - _likeness(values, values).cpu().double()
@@ -139,8 +142,11 @@ class Validation:
             _energy(real, values, people, each, wanted, people[sources])
             for each in (unedited, start, whole)
         )
-        gap = none.mean() - _energy(real, values, people, real, values, people).mean()
-        return Comparison(before, after, max(gap, MIN_GAP * none.mean()))
+        ideal = _energy(real, values, people, real, values, people)
+        if not (len(none.subjects) and len(ideal.subjects)):
+            return None
+        gap = max(none.mean() - ideal.mean(), MIN_GAP * none.mean(), 1e-6)
+        return Comparison(before, after, gap)
 
     def _features(self, faces: Tensor) -> Tensor:
         editor = self._editor

@@ -5,6 +5,7 @@
 #include "backends.h"
 #include "cpu/plan.h"
 #include "io/obj.h"
+#include "mesh/binding.h"
 
 namespace py = pybind11;
 
@@ -203,6 +204,7 @@ void bind_mesh_text(py::module_& module) {
 PYBIND11_MODULE(_native, module) {
     using namespace gmapkit;
     bind_mesh_text(module);
+    mesh::bind(module);
     module.def("multiply", multiply);
     py::class_<OwnedPlan>(module, "Plan", py::module_local())
         .def(py::init(&make_plan))

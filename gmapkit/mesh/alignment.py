@@ -40,6 +40,17 @@ class Similarity:
 IDENTITY = Similarity(np.eye(3), np.zeros(3))
 
 
+def rotation_matrices(turns: np.ndarray) -> np.ndarray:
+    """(..., 3, 3) rotations about the (..., 3) `turns`, each by its length in radians."""
+    cross = np.zeros((*turns.shape, 3))
+    cross[..., [2, 0, 1], [1, 2, 0]] = turns
+    cross = cross - cross.mT
+    half_turns = np.linalg.norm(turns, axis=-1)[..., None, None] / np.pi
+    return (
+        np.eye(3) + np.sinc(half_turns) * cross + np.sinc(half_turns / 2) ** 2 / 2 * cross @ cross
+    )
+
+
 def rigid_fit(
     source: ArrayLike, target: ArrayLike, weights: ArrayLike | None = None, scale: bool = False
 ) -> Similarity:

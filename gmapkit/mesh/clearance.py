@@ -1,9 +1,9 @@
 """Keeping a surface outside a body that it covers."""
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import sparse
 
-from gmapkit.mesh import topology
+from gmapkit.mesh import grids, topology
 from gmapkit.mesh.surface import Surface
 
 # Directions from the body's centre, as a grid of azimuth and elevation about +z.
@@ -75,7 +75,7 @@ class Clearance:
         level = np.hypot(x, z)
         angles = np.stack([np.arctan2(x, z), np.arctan2(y, level)])
         cells = (angles / HALF_ANGLE + 1) * (CELLS - 1) / 2
-        return np.hypot(level, y) - ndimage.map_coordinates(self._radii, cells, order=1)
+        return np.hypot(level, y) - grids.interpolated(self._radii, cells)
 
 
 def _radii(body: Surface) -> np.ndarray:
@@ -90,4 +90,4 @@ def _radii(body: Surface) -> np.ndarray:
     radii = (far - body.hit_distances(far * directions, -directions)).clip(0).reshape(CELLS, CELLS)
     # Without the slope, a lip would jump as it passes the edge of the teeth.
     steps = np.hypot(*np.mgrid[-8:9, -8:9]) * 2 * HALF_ANGLE / CELLS
-    return ndimage.grey_dilation(radii, structure=-2 * radii.max() * steps).clip(0)
+    return grids.dilated(radii, -2 * radii.max() * steps).clip(0)

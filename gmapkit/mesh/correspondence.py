@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
+from gmapkit.mesh.neighbours import PointTree
 from gmapkit.mesh.normals import dot, unit_vectors
 from gmapkit.mesh.scan import Samples
 
@@ -52,7 +52,7 @@ class Matcher:
     def __init__(self, samples: Samples, bend_mm: float) -> None:
         self.samples, self.bend_mm = samples, bend_mm
         self._features = np.hstack([samples.points, bend_mm * samples.normals])
-        self._tree = KDTree(self._features, balanced_tree=False)
+        self._tree = PointTree(self._features)
 
     def onto_scan(
         self, ids: np.ndarray, points: np.ndarray, normals: np.ndarray, width: float
@@ -71,18 +71,18 @@ class Matcher:
     ) -> Pairs:
         """A pair for about `count` samples. These reach parts of the scan that no vertex chose."""
         chosen = np.flatnonzero(self.samples.rank < count / len(self._features))
-        tree = KDTree(np.hstack([points, self.bend_mm * normals]), balanced_tree=False)
+        tree = PointTree(np.hstack([points, self.bend_mm * normals]))
         found, ids = self._nearest(tree, self._features[chosen], width)
         kept = found & ~at_rim[ids]
         ids = ids[kept]
         return self._pairs(ids, points[ids], normals[ids], chosen[kept], width)
 
     def _nearest(
-        self, tree: KDTree, features: np.ndarray, width: float
+        self, tree: PointTree, features: np.ndarray, width: float
     ) -> tuple[np.ndarray, np.ndarray]:
         reach = 3 * width + self.bend_mm + 2 * self.samples.spacing
-        distance, nearest = tree.query(features, distance_upper_bound=reach)
-        return np.isfinite(distance), nearest % tree.n
+        distance, nearest = tree.nearest(features, reach=reach)
+        return np.isfinite(distance), nearest % len(tree.points)
 
     def _pairs(
         self,

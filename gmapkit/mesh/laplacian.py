@@ -1,10 +1,14 @@
 """A Laplacian that a scan's slivers cannot spoil, and the solver for systems built on it."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import SuperLU, splu
 
 from gmapkit.mesh.topology import triangle_areas, vertex_areas
+
+if TYPE_CHECKING:
+    from scipy.sparse.linalg import SuperLU
 
 
 def laplacian(points: np.ndarray, faces: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
@@ -21,7 +25,9 @@ def laplacian(points: np.ndarray, faces: np.ndarray) -> tuple[sparse.csr_array, 
     return stiffness.tocsr(), vertex_areas(points, faces).clip(1e-3)
 
 
-def factorize(matrix: sparse.sparray) -> SuperLU:
-    """Factor a symmetric positive definite matrix, which needs no pivoting."""
+def factorize(matrix: sparse.sparray) -> "SuperLU":
+    """Factor any matrix that needs no pivoting. For a surface's own, `Cholesky` is faster."""
+    from scipy.sparse.linalg import splu  # slow to load
+
     options = {"SymmetricMode": True}
     return splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options)

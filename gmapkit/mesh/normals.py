@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gmapkit import _native
 from gmapkit.mesh.matching import weld
 
 
@@ -15,7 +16,7 @@ def vertex_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     vertices = np.asarray(vertices)
     if vertices.ndim > 2:
         return np.stack([vertex_normals(one, faces) for one in vertices])
-    return np.ascontiguousarray(_shared_normals(vertices, faces, faces, len(vertices)).T)
+    return _native.shared_normals(vertices, faces, faces, len(vertices))
 
 
 def unit_vectors(vectors: np.ndarray) -> np.ndarray:
@@ -56,7 +57,9 @@ def turned_normals(
     touched[users[_any_corner(moved, faces)]] = True
     near = _any_corner(touched, users)
     old, new = (
-        _shared_normals(vertices, faces[near], users[near], len(touched)).take(groups, axis=1)
+        _native.shared_normals(vertices, faces[near], users[near], len(touched)).T.take(
+            groups, axis=1
+        )
         for vertices in (before, after)
     )
     halfway = _unit(old + new)
@@ -83,16 +86,6 @@ def _area_vectors(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     for axis, (i, j) in enumerate([(1, 2), (2, 0), (0, 1)]):
         origin[axis] = a[i] * b[j] - a[j] * b[i]
     return origin
-
-
-def _shared_normals(
-    vertices: np.ndarray, faces: np.ndarray, users: np.ndarray, count: int
-) -> np.ndarray:
-    areas, total = _area_vectors(vertices, faces), np.zeros((3, count))
-    for corner in np.ascontiguousarray(users.T, np.intp):
-        for axis in range(3):
-            total[axis] += np.bincount(corner, areas[axis], count)
-    return _unit(total)
 
 
 def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:

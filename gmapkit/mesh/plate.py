@@ -4,7 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from gmapkit.mesh import topology
-from gmapkit.mesh.laplacian import factorize, laplacian
+from gmapkit.mesh.cholesky import Cholesky
+from gmapkit.mesh.laplacian import laplacian
 
 # Factorizing grows faster than the mesh, so a larger plate is solved on a coarser copy.
 MAX_FACTORIZED = 20_000
@@ -30,7 +31,7 @@ class Plate:
             screened = (sparse.diags_array(self.areas) + decay**2 * self.stiffness).tocsr()
             rows = screened[self._free] @ sparse.diags_array(1 / self.areas) @ screened
             self._pull = rows @ sparse.diags_array((~free).astype(float))
-            self._factors = factorize(rows[:, self._free])
+            self._factors = Cholesky(rows[:, self._free])
 
     def fill(self, values: np.ndarray, rest: np.ndarray) -> None:
         """Set the free rows of `values` (V, C). The springs pull towards `rest` (V, C)."""

@@ -1,6 +1,5 @@
 """Safe repairs that leave a clean surface, and refusals where none is safe."""
 
-import igl
 import numpy as np
 
 from gmapkit.errors import InputError
@@ -89,6 +88,8 @@ def wind_outwards(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """One piece's triangles, all wound alike, with normals that point away from its centre."""
     twin, start = topology.twins(faces), faces.ravel()
     if ((twin >= 0) & (start[twin] == start)).any():
+        import igl  # slow to load
+
         faces = igl.bfs_orient(faces)[0]
     normals, middles = triangle_normals(vertices, faces), vertices[faces].mean(axis=1)
     centre = np.average(middles, axis=0, weights=np.linalg.norm(normals, axis=1))

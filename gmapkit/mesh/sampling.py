@@ -13,7 +13,7 @@ GOLDEN, PLASTIC = 0.6180339887498949, (0.7548776662466927, 0.5698402909980532)
 
 def sample_counts(expected: np.ndarray) -> np.ndarray:
     """Round each element's expected number of samples up or down, keeping the total."""
-    return (expected + np.arange(len(expected)) * GOLDEN % 1).astype(int)
+    return (expected + _fraction(np.arange(len(expected)) * GOLDEN)).astype(int)
 
 
 def sample_triangles(
@@ -22,10 +22,18 @@ def sample_triangles(
     """`counts` (F,) points in each triangle, their triangles, and their ranks, uniform in 0..1."""
     triangle, place = runs(counts)
     steps = 101 * triangle + place
-    a, b, rank = (steps * step % 1 for step in (*PLASTIC, np.sqrt(2)))
+    a, b, rank = (_fraction(steps * step) for step in (*PLASTIC, np.sqrt(2)))
     a, b = np.where(a + b > 1, [1 - a, 1 - b], [a, b])
     weights = np.stack([a, b, 1 - a - b], axis=1)
-    return np.einsum("nk,nkd->nd", weights, vertices[faces[triangle]]), triangle, rank
+    return (
+        np.einsum("nk,nkd->nd", weights, vertices.take(faces.take(triangle, 0), 0)),
+        triangle,
+        rank,
+    )
+
+
+def _fraction(values: np.ndarray) -> np.ndarray:
+    return values - np.floor(values)  # ten times as fast as `% 1`
 
 
 def runs(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

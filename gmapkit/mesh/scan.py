@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from gmapkit.errors import InputError
 from gmapkit.mesh import repair, topology
 from gmapkit.mesh.alignment import Similarity
 from gmapkit.mesh.matching import weld
 from gmapkit.mesh.mesh import Mesh
+from gmapkit.mesh.neighbours import PointTree
 from gmapkit.mesh.normals import triangle_normals, unit_vectors
 from gmapkit.mesh.sampling import runs, sample_counts, sample_triangles
 
@@ -31,8 +31,8 @@ class Samples:
     spacing: float
 
     @cached_property
-    def tree(self) -> KDTree:
-        return KDTree(self.points, balanced_tree=False)
+    def tree(self) -> PointTree:
+        return PointTree(self.points)
 
     def take(self, chosen: np.ndarray | slice) -> "Samples":
         parts = self.points, self.normals, self.at_rim, self.pieces, self.rank
@@ -96,7 +96,7 @@ class Scan:
     def _from_points(self, points: np.ndarray) -> None:
         if len(points) > MAX_CLOUD_POINTS:
             points = points[np.random.default_rng(0).permutation(len(points))[:MAX_CLOUD_POINTS]]
-        distances, neighbours = KDTree(points, balanced_tree=False).query(points, NEIGHBOURS)
+        distances, neighbours = PointTree(points).neighbours(points, NEIGHBOURS)
         offsets = points[neighbours] - points[:, None]
         drift = offsets.mean(axis=1)
         offsets -= drift[:, None]
@@ -145,9 +145,9 @@ class Scan:
         if len(self.rim_edges):
             # Only its own piece's rim counts, so a fourth coordinate keeps the pieces apart.
             rim, pieces = self.rim_points(spacing)
-            tree = KDTree(np.c_[rim, 2 * spacing * pieces], balanced_tree=False)
+            tree = PointTree(np.c_[rim, 2 * spacing * pieces])
             places = np.c_[points, 2 * spacing * self._pieces[chosen]]
-            at_rim = np.isfinite(tree.query(places, distance_upper_bound=spacing)[0])
+            at_rim = np.isfinite(tree.nearest(places, reach=spacing)[0])
         return Samples(points, self.normals[chosen], at_rim, self._pieces[chosen], rank, spacing)
 
     def rim_points(self, spacing: float) -> tuple[np.ndarray, np.ndarray]:

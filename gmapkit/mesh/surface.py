@@ -1,11 +1,14 @@
 """Nearest points, rays and even samples on a triangle mesh."""
 
-import igl
+from functools import cached_property
+
 import numpy as np
 from scipy import sparse
 
+from gmapkit import _native
 from gmapkit.mesh.normals import triangle_normals
 from gmapkit.mesh.sampling import sample_counts, sample_triangles
+from gmapkit.mesh.threads import thread_count
 
 
 class Surface:
@@ -17,18 +20,30 @@ class Surface:
         normals = triangle_normals(self.vertices, self.faces) / 2
         self.areas = np.linalg.norm(normals, axis=1)
         self.normals = normals / np.maximum(self.areas, np.finfo(float).tiny)[:, None]
-        middles = self.vertices[self.faces].mean(axis=1)
-        self.centre = np.average(middles, axis=0, weights=self.areas)
-        self.covariance = np.cov(middles.T, aweights=self.areas, ddof=0)
-        self.radius = float(np.sqrt(np.trace(self.covariance)))
-        self._tree = igl.AABB()
-        self._tree.init(self.vertices, self.faces)
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        return np.average(self._middles, axis=0, weights=self.areas)
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        return np.cov(self._middles.T, aweights=self.areas, ddof=0)
+
+    @property
+    def radius(self) -> float:
+        return float(np.sqrt(np.trace(self.covariance)))
+
+    @cached_property
+    def _middles(self) -> np.ndarray:
+        return self.vertices[self.faces].mean(axis=1)
+
+    @cached_property
+    def _tree(self) -> _native.TriangleTree:
+        return _native.TriangleTree(self.vertices, self.faces)
 
     def nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The (..., 3) nearest points on the surface, and the (...) triangles that they lie in."""
-        _, face, found = self._tree.squared_distance(
-            self.vertices, self.faces, np.ascontiguousarray(points.reshape(-1, 3))
-        )
+        found, face = self._tree.nearest(points.reshape(-1, 3), thread_count())
         return found.reshape(points.shape), face.reshape(points.shape[:-1])
 
     def blocks(self, origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
@@ -37,9 +52,7 @@ class Surface:
 
     def hit_distances(self, origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
         """(R,): how far each of the (R, 3) rays runs to the surface; infinite where it misses."""
-        rays = np.ascontiguousarray(origins), np.ascontiguousarray(directions)
-        face, distances, _ = self._tree.intersect_ray_first(self.vertices, self.faces, *rays)
-        return np.where(face >= 0, distances, np.inf)
+        return self._tree.hit_distances(origins, directions, thread_count())
 
     def samples(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """About `count` points spread evenly, in a shuffled order, and their normals."""

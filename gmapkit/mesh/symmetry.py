@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
+from gmapkit.mesh.neighbours import PointTree
 from gmapkit.mesh.surface import Surface, spiral_directions
 
 
@@ -37,7 +37,7 @@ def _promising_normals(surface: Surface) -> list[np.ndarray]:
     cloud = surface.samples(2000)[0] - surface.centre
     sweep, probes = spiral_directions(150), cloud[:100]
     mirrored = probes - 2 * (sweep @ probes.T)[..., None] * sweep[:, None]
-    misfit = KDTree(cloud).query(mirrored)[0].mean(axis=1)
+    misfit = PointTree(cloud).nearest(mirrored)[0].mean(axis=1)
     return [*np.linalg.eigh(surface.covariance)[1].T, *sweep[np.argsort(misfit)[:3]]]
 
 

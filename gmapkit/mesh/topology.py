@@ -5,8 +5,8 @@ Half-edge `3 * f + k` runs from corner `k` of triangle `f` to its next corner.
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
+from gmapkit import _native
 from gmapkit.mesh.normals import triangle_normals
 
 
@@ -17,14 +17,8 @@ def half_edges(faces: np.ndarray) -> np.ndarray:
 
 def edge_table(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The (E, 2) distinct edges, each half-edge's (3F,) edge, and (E,) counts of triangles."""
-    start, end = half_edges(faces).astype(np.int64).T
-    stride = int(faces.max(initial=0)) + 1
-    keys, edge_of, counts = np.unique(
-        np.minimum(start, end) * stride + np.maximum(start, end),
-        return_inverse=True,
-        return_counts=True,
-    )
-    return np.stack(np.divmod(keys, stride), axis=1), edge_of, counts
+    edges, edge_of = _native.edge_table(faces, int(faces.max(initial=0)) + 1)
+    return edges, edge_of, np.bincount(edge_of)
 
 
 def twins(faces: np.ndarray) -> np.ndarray:
@@ -56,7 +50,7 @@ def adjacency(faces: np.ndarray, vertex_count: int) -> sparse.csr_array:
 
 def group_labels(links: np.ndarray, count: int) -> np.ndarray:
     """(count,): a number that nodes share if a chain of (L, 2) links joins them."""
-    return csgraph.connected_components(link_graph(links, count), directed=False)[1]
+    return _native.group_labels(links, count)
 
 
 def piece_labels(faces: np.ndarray) -> np.ndarray:
@@ -124,6 +118,8 @@ def handle_count(faces: np.ndarray) -> int:
 
 def vertex_on_handle(faces: np.ndarray) -> int:
     """A vertex on a short loop around a handle, for a mesh that has one and no unused vertex."""
+    from scipy.sparse import csgraph  # slow to load
+
     # Capping the boundaries leaves the handles as the only loops that cannot shrink.
     count = int(faces.max()) + 1
     loops = boundary_loops(faces)
@@ -154,6 +150,19 @@ def edge_lengths(points: np.ndarray, faces: np.ndarray) -> sparse.csr_array:
     edges = edge_table(faces)[0].T.astype(np.int32)
     lengths = np.linalg.norm(points[edges[0]] - points[edges[1]], axis=1)
     return sparse.csr_array((lengths, edges), shape=(len(points), len(points)))
+
+
+def distances_from(
+    sources: np.ndarray, graph: sparse.csr_array, limit: float = np.inf
+) -> np.ndarray:
+    """(V,): to the nearest of `sources` along links either way, or infinity beyond `limit`."""
+    links = graph.tocoo()
+    start, end = np.r_[links.row, links.col], np.r_[links.col, links.row]
+    # Each direction gets a column of its own, so that no two are added and no zero is dropped.
+    rows = sparse.csr_array(
+        (np.tile(links.data, 2), (start, np.arange(len(start)))), (graph.shape[0], len(start))
+    )
+    return _native.graph_distances(rows.indptr, end[rows.indices], rows.data, sources, limit)
 
 
 def without_collapsed(faces: np.ndarray) -> np.ndarray:

@@ -6,8 +6,8 @@ An anchor is (N,) weights of the skin points over a bone. Offsets are (V, K, 3),
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
+from gmapkit.mesh.alignment import rotation_matrices
 from gmapkit.mesh.face.anatomy import JAW_HINGE, NOSE_BRIDGE, softmax
 
 MAX_TURNING_RADIUS_MM = 20.0
@@ -50,7 +50,7 @@ class Eyeball(NamedTuple):
     def turning(self, points: np.ndarray, rotations: np.ndarray) -> np.ndarray:
         """(P, K, 3) offsets. A flat cap turns less, or its iris would leave the opening."""
         rotations = rotations * min(1, MAX_TURNING_RADIUS_MM / self.radius)
-        turns = Rotation.from_rotvec(rotations).as_matrix() - np.eye(3)
+        turns = rotation_matrices(rotations) - np.eye(3)
         width, height = np.ptp(points[self.ids, :2], axis=0)
         if not 0.9 < height / width < 1.1:  # an oval eye turns within its own outline
             axes = np.array([width, height, min(width, height)])

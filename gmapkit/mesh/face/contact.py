@@ -10,10 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from gmapkit.mesh import topology
+from gmapkit.mesh.cholesky import Cholesky
 from gmapkit.mesh.face.anatomy import ramp
 from gmapkit.mesh.face.landmarks import Outline
 from gmapkit.mesh.face.margins import SLICE_MM, Margins
-from gmapkit.mesh.laplacian import factorize
 
 LID_REACH_MM, LIP_REACH_MM = (14.0, 7.0), (13.0, 15.0)  # above and below
 TALLEST_USUAL_EYE_MM = 10.0
@@ -180,7 +180,7 @@ class Lips(Opening):
         links = (links + links.T).tocsr()
         self._corners = np.flatnonzero(links.sum(axis=1))
         links = links[self._corners][:, self._corners]
-        self._rounding = factorize(sparse.diags_array(1 + links.sum(axis=1)) - links)
+        self._rounding = Cholesky(sparse.diags_array(1 + links.sum(axis=1)) - links)
 
     def stretch(self, offsets: np.ndarray) -> None:
         """Also round the corners, where the short edges would otherwise take all the strain."""

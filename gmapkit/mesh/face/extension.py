@@ -9,15 +9,15 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from gmapkit.mesh import repair, topology
+from gmapkit.mesh.cholesky import Cholesky
 from gmapkit.mesh.face import anatomy, bones
 from gmapkit.mesh.face.followers import Followers
 from gmapkit.mesh.face.landmarks import Outline
 from gmapkit.mesh.face.lining import Lining
 from gmapkit.mesh.face.parts import Kind, PartNames, sort_parts
-from gmapkit.mesh.laplacian import factorize, laplacian
+from gmapkit.mesh.laplacian import laplacian
 from gmapkit.mesh.matching import weld
 from gmapkit.mesh.plate import Plate
 
@@ -67,7 +67,7 @@ class Extension:
         self.skin_faces = topology.without_collapsed(faces[skin_rows])
 
         graph = topology.edge_lengths(self.points, self.skin_faces)
-        distance = csgraph.dijkstra(graph, False, self._face, limit=REACH_MM, min_only=True)
+        distance = topology.distances_from(self._face, graph, REACH_MM)
         cavity = self._behind_lips(np.stack(graph.tocoo().coords, axis=1))
         cavity &= self.kinds == Kind.SKIN
         free = ~self.known & ((distance < REACH_MM) | cavity)
@@ -85,7 +85,7 @@ class Extension:
             self._followers = Followers(self.points, self.faces, self.skin_faces, following, lashes)
         self._freedom = None
         if len(held := np.unique(faces[names.chosen(names.rigid)])):
-            away = csgraph.dijkstra(graph, False, held, limit=FEATHER_MM, min_only=True)
+            away = topology.distances_from(held, graph, FEATHER_MM)
             self._freedom = anatomy.ramp(away, 0, FEATHER_MM)[:, None, None]
 
     def apply(
@@ -170,7 +170,7 @@ class Extension:
         certainty = areas[oral] * np.where((height > TONGUE_MM) | (height < -OVERBITE_MM), 1, 1e-4)
         links = stiffness[oral][:, oral]
         spring = sparse.diags_array(certainty - links.sum(axis=1))
-        share = factorize(links + spring).solve(certainty * (height < 0))
+        share = Cholesky(links + spring).solve(certainty * (height < 0))
         parts = self.pieces[oral]
         mean = (np.bincount(parts, share) / np.bincount(parts).clip(1))[parts]
         of_one_jaw = ~cavity[oral] & (np.abs(mean - 0.5) > 0.35)

@@ -18,7 +18,7 @@ MIN_LIKENESS, CONVINCING_LIKENESS = 0.56, 0.62
 MIN_OVERLAP = 0.5  # for a stylized face
 # A stylized face may fit about as well upside down, and most files have +y or +z up.
 UPRIGHT_BONUS = 0.03
-PIECES_TRIED, POSES_PER_PIECE = 3, 5
+PIECES_TRIED, POSES_PER_PIECE = 3, 7
 
 
 class FoundFace(NamedTuple):

@@ -2,11 +2,11 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial import KDTree
 
 from gmapkit.mesh import topology
+from gmapkit.mesh.cholesky import Cholesky
 from gmapkit.mesh.face.anatomy import ramp
-from gmapkit.mesh.laplacian import factorize
+from gmapkit.mesh.neighbours import PointTree
 from gmapkit.mesh.surface import Surface, nearest_blend
 
 FADE_MM = (8.0, 50.0)
@@ -33,7 +33,7 @@ class Followers:
             self._nearest = nearest_blend(Surface(points, skin_faces), points[ids])
         else:
             others = np.setdiff1d(np.arange(len(points)), ids)
-            nearest = others[KDTree(points[others]).query(points[ids])[1]]
+            nearest = others[PointTree(points[others]).nearest(points[ids])[1]]
             self._nearest = sparse.eye_array(len(points), format="csr")[nearest]
         roots = self._nearest @ points
         distance = np.linalg.norm(roots - points[ids], axis=1)
@@ -44,7 +44,7 @@ class Followers:
         # The length over which a vertex is led by its neighbours. A thick beard has no roots.
         led = np.where(lashes, np.minimum(distance, 12) ** 2 / 2, distance)
         self._hold = 1 / (0.2 + led)[:, None] ** 2
-        self._solver = factorize(sparse.diags_array(links.sum(axis=1) + self._hold[:, 0]) - links)
+        self._solver = Cholesky(sparse.diags_array(links.sum(axis=1) + self._hold[:, 0]) - links)
         self._fade = self._spread(ramp(distance, *FADE_MM[::-1])[:, None])
         self._arms = (points[ids] - self._spread(roots))[self._lashes, None]
 

@@ -4,7 +4,6 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csgraph
 
 from gmapkit.mesh import topology
 from gmapkit.mesh.face import anatomy
@@ -42,12 +41,9 @@ def _rings(ring: int) -> dict[str, Outline]:
     loops, graph = topology.boundary_loops(faces), topology.adjacency(faces, len(points))
     found = {}
     for name, index in find_rims(points, loops).items():
-        hops = csgraph.dijkstra(graph, indices=loops[index], unweighted=True, min_only=True)
-        loop = next(
-            loop
-            for loop in topology.boundary_loops(faces[(hops[faces] >= ring).all(axis=1)])
-            if (hops[loop] == ring).all()
-        )
+        hops = topology.distances_from(loops[index], graph)
+        band = faces[((hops >= ring) & (hops <= ring + 2))[faces].all(axis=1)]
+        loop = next(loop for loop in topology.boundary_loops(band) if (hops[loop] == ring).all())
         loop = np.roll(loop, -points[loop, 0].argmin())
         turn = points[loop, 0].argmax()
         lines = loop[: turn + 1], np.r_[loop[0], loop[: turn - 1 : -1]]

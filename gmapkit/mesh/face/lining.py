@@ -2,9 +2,9 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial import KDTree
 
 from gmapkit.mesh.face.anatomy import ramp
+from gmapkit.mesh.neighbours import PointTree
 
 LIP_MM = 5.0  # skin this near the line of the lips could be of either one
 THICKNESS_MM = (4.0, 30.0)
@@ -32,7 +32,7 @@ class Lining:
             ids = np.flatnonzero(cavity & (share > 0.5))
             if not len(ids) or len(skin) < NEIGHBOURS:
                 continue
-            distances, nearest = KDTree(points[skin]).query(points[ids], NEIGHBOURS)
+            distances, nearest = PointTree(points[skin]).neighbours(points[ids], NEIGHBOURS)
             # The farthest neighbour has no weight, so that none jumps in or out.
             weights = distances[:, -1:] - distances + 1e-9
             weights /= weights.sum(axis=1, keepdims=True)

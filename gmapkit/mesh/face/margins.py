@@ -9,13 +9,14 @@ corners, and wherever a scanner has fused them. Points are in the face frame.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage, sparse
-from scipy.spatial import KDTree
+from scipy import sparse
 
-from gmapkit.mesh import topology
+from gmapkit.mesh import grids, topology
+from gmapkit.mesh.cholesky import Cholesky
 from gmapkit.mesh.face.anatomy import ramp
 from gmapkit.mesh.face.landmarks import Outline
-from gmapkit.mesh.laplacian import factorize, laplacian
+from gmapkit.mesh.laplacian import laplacian
+from gmapkit.mesh.neighbours import PointTree
 from gmapkit.mesh.sampling import runs
 from gmapkit.mesh.surface import Surface
 
@@ -91,9 +92,8 @@ class Margins:
         if found[self.middle].mean() < 0.7:
             raise NoMargins
         # A slice without margins of its own, as beyond a corner, goes with the nearest that has.
-        away, (self._stand_in,) = ndimage.distance_transform_edt(
-            ~found, SLICE_MM, return_indices=True
-        )
+        self._stand_in = grids.nearest_marked(found)
+        away = SLICE_MM * np.abs(self._stand_in - np.arange(len(found)))
         self.from_corners = (
             np.minimum(self.x - self.x[found][0], self.x[found][-1] - self.x) + SLICE_MM
         )
@@ -104,7 +104,7 @@ class Margins:
         )
         edges, _, uses = topology.edge_table(self.faces)
         ends = self.points[edges]
-        beside = KDTree(self.rest[:, self.middle].reshape(-1, 3)).query(ends)[0].min(axis=1)
+        beside = PointTree(self.rest[:, self.middle].reshape(-1, 3)).nearest(ends)[0].min(axis=1)
         self.has_rim = bool((near[self.ids][edges].all(axis=1) & (uses == 1) & (beside < 8)).any())
         """Whether the skin ends at the opening, or just behind it."""
         lengths = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1)
@@ -148,7 +148,7 @@ class Margins:
 
     @staticmethod
     def _smooth(values: np.ndarray, millimetres: float) -> np.ndarray:
-        return ndimage.gaussian_filter1d(values + 0.0, millimetres / SLICE_MM, mode="nearest")
+        return grids.blurred(values, millimetres / SLICE_MM)
 
     def heights(self) -> tuple[np.ndarray, np.ndarray]:
         """(n,) each: how far the vertices lie above the upper margin, and below the lower."""
@@ -161,7 +161,7 @@ class Margins:
         sure = self.known & ((height > top + SURE_MM) | (height < bottom - SURE_MM))
         stiffness, areas = laplacian(self.points, self.faces)
         hold = np.where(sure, 1e3, 1e-5 * areas)
-        solver = factorize(stiffness + sparse.diags_array(hold))
+        solver = Cholesky(stiffness + sparse.diags_array(hold))
         return solver.solve(hold * (2 * height > top + bottom))
 
     def _bridged(self, cuts: _Cuts, upperness: np.ndarray, guides: np.ndarray) -> np.ndarray:

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from gmapkit.errors import InputError
 from gmapkit.mesh import topology
 from gmapkit.mesh.face import anatomy
+from gmapkit.mesh.neighbours import PointTree
 from gmapkit.mesh.surface import Surface
 
 GROWN_NAMES = re.compile(r"lash|brow(?!n)|beard|m[ou]+stache|stubble|goatee|facial.?hair", re.I)
@@ -162,9 +162,9 @@ def _sewn(
     """(V,): the loose vertices on a rim that meets the skin's, as where a body joins its head."""
     sewn = distance < SEWN_MM
     if sewn.any():
-        rim = KDTree(points[topology.boundary_edges(skin_faces).ravel()])
+        rim = PointTree(points[topology.boundary_edges(skin_faces).ravel()])
         sewn &= np.isin(np.arange(len(points)), topology.boundary_edges(faces)) & ~is_skin
-        sewn[sewn] = rim.query(points[sewn])[0] < SEWN_MM
+        sewn[sewn] = rim.nearest(points[sewn])[0] < SEWN_MM
     return sewn
 
 
@@ -172,6 +172,6 @@ def _before(face: np.ndarray, points: np.ndarray, asked: np.ndarray) -> np.ndarr
     """How far the `asked` points lie in front of the face. The others get zero."""
     ahead = np.zeros(len(points))
     if asked.any():
-        around = KDTree(face[:, :2]).query(points[asked, :2], range(1, min(8, len(face)) + 1))[1]
+        around = PointTree(face[:, :2]).neighbours(points[asked, :2], min(8, len(face)))[1]
         ahead[asked] = points[asked, 2] - face[around, 2].max(axis=1)
     return ahead

@@ -5,16 +5,16 @@ from functools import cache
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
 
 from gmapkit.mesh import topology
 from gmapkit.mesh.alignment import rigid_fit
+from gmapkit.mesh.cholesky import Cholesky
 from gmapkit.mesh.face.anatomy import EYES_AND_MOUTH, MIRROR
 from gmapkit.mesh.face.learned_shapes import load_learned_shapes
 from gmapkit.mesh.face.model import ANCESTRIES, load_face_model
 from gmapkit.mesh.face.shape_fit import ShapeModel
-from gmapkit.mesh.laplacian import factorize, laplacian
+from gmapkit.mesh.laplacian import laplacian
+from gmapkit.mesh.neighbours import PointTree
 from gmapkit.mesh.normals import dot, vertex_normals
 from gmapkit.mesh.surface import Surface, nearest_blend
 
@@ -22,6 +22,7 @@ IDENTITY_MODES, COARSE_IDENTITY_MODES = 50, 25
 # Smooth warps, for what the model lacks: a Gaussian process's (length, deviation) pairs in mm.
 WARP_SCALES = ((70, 3.0), (25, 2.0), (10, 1.0))
 SYMMETRIC_WARPS, ASYMMETRIC_WARPS, ASYMMETRIC_SHARE = 100, 20, 0.35
+WARP_NODES, WARP_BLOCK = 400, 128
 EXTREME_OVER_AVERAGE = 1.3
 SCULPTED_MODES, SCULPTED_SHARE = 30, 0.7
 UNUSED_ACTIONS = ("eyeLook", "tongueOut", "mouthClose")
@@ -31,7 +32,7 @@ PARTING_ACTIONS = ("jawOpen", "eyeBlink")
 
 @cache
 def bundled_prior() -> ShapeModel:
-    """The bundled model as a linear one."""
+    """The bundled model as a linear one, without warps."""
     model = load_face_model()
     sided = {
         name.removesuffix("Left")
@@ -54,7 +55,9 @@ def bundled_prior() -> ShapeModel:
     identities = np.tensordot(np.linalg.eigh(flat @ flat.T)[1].T[::-1][:IDENTITY_MODES], shapes, 1)
 
     control = np.concatenate([actions, identities]).transpose(1, 2, 0)
-    modes = model.subdivision @ control.reshape(len(control), -1)
+    modes = model.subdivision.astype(np.float32) @ control.reshape(len(control), -1).astype(
+        np.float32
+    )
     mean = model.subdivision @ model.mean
     return _model(
         mean,
@@ -73,19 +76,20 @@ def scan_prior() -> ShapeModel:
     motion = rigid_fit(learned.mean, sculpted.mean, scale=True)
     # An action's weight 1 is its extreme, and a learned expression is an average performance.
     expressions = EXTREME_OVER_AVERAGE * motion.apply_to_vectors(learned.expressions)
-    mean, first_identity = motion.apply(learned.mean), sculpted.coarse - COARSE_IDENTITY_MODES
-    actions, asymmetric, sculpts, warps = np.split(
-        sculpted.modes, [len(sculpted.actions), first_identity, first_identity + IDENTITY_MODES], 2
+    mean, first_identity = motion.apply(learned.mean), first_identity_mode(sculpted)
+    actions, asymmetric, sculpts = np.split(
+        sculpted.modes, [len(sculpted.actions), first_identity], 2
     )
     identities = motion.apply_to_vectors(learned.identities).transpose(1, 2, 0)
     # Artists' heads are unlike scans in their own ways.
     sculpts = SCULPTED_SHARE * np.dstack([sculpted.mean - mean, sculpts[..., : SCULPTED_MODES - 1]])
-    modes = [actions, expressions.transpose(1, 2, 0), asymmetric, identities, sculpts, warps]
+    modes = [actions, expressions.transpose(1, 2, 0), asymmetric, identities, sculpts]
     names = (*sculpted.actions, *(f"learned {k}" for k in range(len(expressions))))
     return replace(
         sculpted,
         mean=mean,
-        modes=np.concatenate(modes, axis=2, dtype=np.float32),
+        modes=np.ascontiguousarray(np.concatenate(modes, axis=2, dtype=np.float32)),
+        warps=_warps(sculpted),
         actions=names,
         resting=np.zeros(len(names)),
         coarse=sculpted.coarse + len(expressions),
@@ -101,28 +105,33 @@ def transfer_prior(
     continued along the template's own surface.
     """
     prior = scan_prior()
-    count = prior.coarse - COARSE_IDENTITY_MODES + IDENTITY_MODES + SCULPTED_MODES
     surface = Surface(fitted, prior.faces)
     blend = nearest_blend(surface, vertices)
     distance = np.linalg.norm(blend @ fitted - vertices, axis=1)
     facing = dot(vertex_normals(vertices, faces), blend @ vertex_normals(fitted, prior.faces))
     known = (distance < 5) & (facing > 0.6) & (blend @ prior.at_rim < 0.5)
-    known &= ~between_lips_or_lids(prior, KDTree(fitted), vertices)
+    known &= ~between_lips_or_lids(prior, PointTree(fitted), vertices)
     known = untorn(known, blend @ parting(prior), vertices, topology.edge_table(faces)[0])
-    modes = blend @ prior.modes[:, :, :count].reshape(len(fitted), -1)
+    modes = blend @ prior.modes.reshape(len(fitted), -1)
     stiffness, areas = laplacian(vertices, faces)
     held = areas * known / SMOOTHING_MM**2
-    solver = factorize(stiffness + sparse.diags_array(held + areas / FADE_MM**2))
+    solver = Cholesky(stiffness + sparse.diags_array(held + areas / FADE_MM**2))
     modes = solver.solve(held[:, None] * modes)
-    return _model(
+    model = _model(
         vertices,
         faces,
         modes.reshape(len(vertices), 3, -1),
         prior.actions,
         weights[: len(prior.actions)].clip(0, 1),
         prior.coarse,
-        1 + (distance / 60).clip(0, 1),  # warps take over where the model's own modes fade
     )
+    looseness = 1 + (distance / 60).clip(0, 1)  # warps take over where the model's own modes fade
+    return replace(model, warps=_warps(model) * looseness[:, None, None].astype(np.float32))
+
+
+def first_identity_mode(model: ShapeModel) -> int:
+    """Before it come the actions, and then their differences between left and right."""
+    return model.coarse - COARSE_IDENTITY_MODES
 
 
 def parting(model: ShapeModel) -> np.ndarray:
@@ -131,14 +140,14 @@ def parting(model: ShapeModel) -> np.ndarray:
 
 
 def between_lips_or_lids(
-    model: ShapeModel, fitted: KDTree, points: np.ndarray, margin: float = 2
+    model: ShapeModel, fitted: PointTree, points: np.ndarray, margin: float = 2
 ) -> np.ndarray:
     """Which points are, within `margin` mm, as close to both of two surfaces that can part."""
-    distance, nearest = fitted.query(points, int(4 * margin**2), distance_upper_bound=6 + margin)
+    reach = margin + min(6, fitted.nearest(points, 6)[0].max(initial=0))
+    distance, nearest = fitted.neighbours(points, int(4 * margin**2), reach)
     rivals = np.isfinite(distance) & (distance < distance[:, :1] + margin)
-    motions = parting(model)[nearest % fitted.n]
-    differences = np.abs(motions - motions[:, :1]).max(axis=2)
-    return (rivals & (differences > 5)).any(axis=1)
+    motions = parting(model).T.take(nearest, axis=1, mode="clip")
+    return (rivals & (np.abs(motions - motions[..., :1]) > 5).any(axis=0)).any(axis=1)
 
 
 def untorn(
@@ -159,7 +168,6 @@ def _model(
     actions: tuple[str, ...],
     resting: np.ndarray,
     coarse: int,
-    looseness: np.ndarray | float = 1.0,
 ) -> ShapeModel:
     edges = topology.boundary_edges(faces)
     rim, at_rim = np.unique(edges), np.isin(np.arange(len(mean)), edges)
@@ -169,12 +177,11 @@ def _model(
     areas = topology.vertex_areas(mean, faces)
     sampling_keys = np.random.default_rng(0).exponential(size=len(mean))
     probes = np.argsort(-np.sqrt(areas) / sampling_keys)[: np.count_nonzero(areas)]
-    warps = _warps(mean, mean[probes[:400]])
-    warps *= np.reshape(looseness, (-1, 1, 1))
     return ShapeModel(
         mean,
         faces,
-        np.concatenate([modes, warps], axis=2, dtype=np.float32),
+        np.ascontiguousarray(modes, np.float32),
+        np.empty((len(mean), 2, 0), np.float32),
         actions,
         resting,
         coarse,
@@ -184,30 +191,34 @@ def _model(
     )
 
 
-def _warps(points: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-    """(V, 3, W): the leading modes of a Gaussian process that favours mirror-symmetric warps."""
+def _warps(model: ShapeModel) -> np.ndarray:
+    """(V, 2, W): the leading modes of a Gaussian process that favours mirror-symmetric warps."""
+    nodes = model.mean[model.probes[:WARP_NODES]]
+    both = np.r_[nodes, nodes * MIRROR]
+    distances = np.c_[-2 * both, np.ones(len(both)), dot(both, both)].T
 
-    def kernel(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        squared = cdist(a, b, "sqeuclidean").astype(np.float32)
+    def kernels(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those of functions that are even and odd in x."""
+        squared = (np.c_[points, dot(points, points), np.ones(len(points))] @ distances).astype(
+            np.float32
+        )
         total = np.zeros_like(squared)
         for length, deviation in WARP_SCALES:
-            total += deviation**2 * np.exp(np.maximum(squared / -(length**2), -40))
-        return total
+            total += deviation**2 * np.exp(np.maximum(squared * -(length**-2), -40))
+        near, far = np.split(total, 2, axis=1)
+        return near + far, near - far
 
-    mirrored = nodes * MIRROR
-    near, far = kernel(points, nodes), kernel(points, mirrored)
-    functions = []
-    for sign in (1, -1):
-        values, vectors = np.linalg.eigh(
-            (kernel(nodes, nodes) + sign * kernel(nodes, mirrored)).astype(float)
-        )
-        leading = (vectors / np.sqrt(values.clip(1e-3)))[:, ::-1][:, :SYMMETRIC_WARPS]
-        functions.append((near + sign * far) @ leading.astype(np.float32))
-    even, odd = functions
-    each = SYMMETRIC_WARPS + ASYMMETRIC_WARPS
-    warps = np.zeros((len(points), 3, 3, each), np.float32)
-    for axis, (symmetric, asymmetric) in enumerate([(odd, even), (even, odd), (even, odd)]):
-        warps[:, axis, axis] = np.hstack(
-            [symmetric, ASYMMETRIC_SHARE * asymmetric[:, :ASYMMETRIC_WARPS]]
-        )
-    return warps.reshape(len(points), 3, -1)
+    leading = []
+    for kernel in kernels(nodes):
+        values, vectors = np.linalg.eigh(kernel.astype(float))
+        scaled = (vectors / np.sqrt(values.clip(1e-3)))[:, ::-1]
+        leading.append(scaled[:, :SYMMETRIC_WARPS].astype(np.float32))
+    blocks = []
+    for start in range(0, len(model.mean), WARP_BLOCK):  # small enough to stay in the cache
+        even, odd = map(np.matmul, kernels(model.mean[start : start + WARP_BLOCK]), leading)
+        rows = [
+            np.hstack([symmetric, ASYMMETRIC_SHARE * asymmetric[:, :ASYMMETRIC_WARPS]])
+            for symmetric, asymmetric in [(odd, even), (even, odd)]
+        ]
+        blocks.append(np.stack(rows, axis=1))
+    return np.concatenate(blocks)

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from gmapkit.mesh.alignment import Similarity
 from gmapkit.mesh.face.anatomy import FEATURES
 from gmapkit.mesh.face.shape_fit import ShapeModel
+from gmapkit.mesh.neighbours import PointTree
 from gmapkit.mesh.normals import dot, vertex_normals
 from gmapkit.mesh.scan import Samples, Scan
 
@@ -24,12 +24,12 @@ class ScanRegion:
         low, high = model.mean.min(axis=0) - [25, 50, 25], model.mean.max(axis=0) + 25
         self._within = ((low < centres) & (centres < high)).all(axis=1)
 
-    def rim(self, skin: Samples) -> KDTree | None:
+    def rim(self, skin: Samples) -> PointTree | None:
         if not len(self._scan.rim_edges):
             return None
         points, pieces = self._scan.rim_points(0.4 * self._millimetre)
         points = points[np.isin(pieces, skin.pieces)]
-        return KDTree(self._inwards.apply(points)) if len(points) else None
+        return PointTree(self._inwards.apply(points)) if len(points) else None
 
     def skin(self, spacing: float, vertices: np.ndarray) -> tuple[Samples, bool]:
         """Samples without eyeballs, teeth and lashes, and whether the scan is inside out.
@@ -38,7 +38,7 @@ class ScanRegion:
         """
         samples = self._scan.sample(spacing * self._millimetre, self._within).moved(self._inwards)
         normals, probes = vertex_normals(vertices, self._model.faces), self._model.probes[:2000]
-        nearest = samples.tree.query(vertices[probes])[1]
+        nearest = samples.tree.nearest(vertices[probes])[1]
         on_nose = FEATURES["nose"].holds(self._model.mean[probes])
         voted = _uncovered(samples, samples.pieces[nearest], vertices[probes], on_nose)
         votes = np.bincount(voted, minlength=samples.pieces.max() + 1)
@@ -46,7 +46,7 @@ class ScanRegion:
         if self._scan.is_wound:
             signs = np.bincount(samples.pieces[nearest], agreement, len(votes))[samples.pieces]
         else:
-            around = KDTree(vertices).query(samples.points, 3)[1]
+            around = PointTree(vertices).neighbours(samples.points, 3)[1]
             signs = dot(samples.normals, normals[around].sum(axis=1))
         samples = replace(samples, normals=np.where(signs[:, None] < 0, -1, 1) * samples.normals)
         large = votes > 0.1 * len(probes)
@@ -63,7 +63,7 @@ def _uncovered(
         return pieces
     main = np.bincount(pieces[on_nose]).argmax()
     skin, others = samples.take(samples.pieces == main), np.flatnonzero(pieces != main)
-    distance, nearest = skin.tree.query(points[others])
+    distance, nearest = skin.tree.nearest(points[others])
     pieces = pieces.copy()
     pieces[others[(distance < COVER_MM) & ~skin.at_rim[nearest]]] = main
     return pieces

@@ -5,18 +5,19 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from gmapkit.mesh.alignment import Similarity
+from gmapkit.mesh.alignment import Similarity, rotation_matrices
 from gmapkit.mesh.face.anatomy import NOSTRILS, nose_tip
 from gmapkit.mesh.face.model import load_face_model
 from gmapkit.mesh.mesh import Mesh
 from gmapkit.mesh.normals import dot, unit_vectors
 from gmapkit.mesh.scan import Samples, Scan
 from gmapkit.mesh.symmetry import MirrorPlane
+from gmapkit.mesh.threads import each
 
 # The square root of a scan's area, from part of a face to a whole body.
 SIZES_MM = np.geomspace(120, 1400, 9)
+HEAD_MM, EARLY_POSES = 600, 2  # a head with shoulders is smaller
 ROLLS = 10
 BUMP_SPACING_MM = 16
 UNSEEN_SCORE = 0.3  # of a point beyond the scan's edge, which is no evidence either way
@@ -26,6 +27,8 @@ POSES_PER_SIZE, MAX_POSES = 3, 14
 # The rigid face is the skin within this distance of the middle of the nose.
 PROBE_CENTRE, PROBE_RADIUS_MM = (0, 18, -15), 58
 LEVER_MM = 40  # weighs a step's turn and growth against its shift
+
+Scored = tuple[float, Similarity]
 
 
 class Hints(NamedTuple):
@@ -44,13 +47,26 @@ def likely_poses(scan: Scan, hints: Hints) -> Iterator[Similarity]:
     if likeliest is None or not 50 < size * likeliest < 5000:
         likeliest = 10 ** np.ceil(np.log10(100 / size))
     # On a mirror plane all sizes are cheap to try, and then the units cannot sway the result.
-    for scales in ([] if hints.plane else [likeliest], SIZES_MM / size):
-        found = [scored for scale in scales for scored in _search(scan, scale, hints)]
-        for _, pose in sorted(found, key=lambda scored: -scored[0])[:MAX_POSES]:
-            yield pose
+    if not hints.plane:
+        yield from _best(_search(scan, likeliest, hints))
+
+    def at_sizes(sizes: np.ndarray) -> list[Scored]:
+        searches = each(lambda scale: _search(scan, scale, hints), list(sizes / size))
+        return [scored for found in searches for scored in found]
+
+    # A search takes time in step with the area, so a head's sizes are tried before a body's.
+    found = at_sizes(SIZES_MM[SIZES_MM < HEAD_MM])
+    early = [] if hints.plane else _best(found)[:EARLY_POSES]
+    yield from early
+    found += at_sizes(SIZES_MM[SIZES_MM >= HEAD_MM])
+    yield from (pose for pose in _best(found) if pose not in early)
 
 
-def _search(scan: Scan, scale: float, hints: Hints) -> list[tuple[float, Similarity]]:
+def _best(found: list[Scored]) -> list[Similarity]:
+    return [pose for _, pose in sorted(found, key=lambda scored: -scored[0])[:MAX_POSES]]
+
+
+def _search(scan: Scan, scale: float, hints: Hints) -> list[Scored]:
     """Try the nose on every bump, in every roll, and keep the best distinct poses."""
     to_mm = Similarity(np.eye(3), np.zeros(3), scale)
     plane = hints.plane and MirrorPlane(hints.plane.normal, hints.plane.offset * scale)
@@ -58,7 +74,7 @@ def _search(scan: Scan, scale: float, hints: Hints) -> list[tuple[float, Similar
     count, floor = (2, MIN_MIRRORED_SCORE) if plane else (ROLLS, 0)
     if hints.rotation is not None:
         frames, count, floor = np.broadcast_to(hints.rotation, frames.shape), 1, 0
-    rolls = Rotation.from_rotvec(np.outer(np.arange(count), [0, 0, 2 * np.pi / count])).as_matrix()
+    rolls = rotation_matrices(np.outer(np.arange(count), [0, 0, 2 * np.pi / count]))
     rotation = (frames[:, None] @ rolls).reshape(-1, 3, 3)
     poses = Similarity(rotation, tips.repeat(count, axis=0), np.ones(len(rotation)))
     samples = scan.sample(3 / scale).moved(to_mm)
@@ -66,7 +82,7 @@ def _search(scan: Scan, scale: float, hints: Hints) -> list[tuple[float, Similar
     poses = _take(poses, np.argsort(-scores)[:MAX_POSES])
     poses, scores = _refine(poses, samples, 200, (6, 5, 5, 4, 4, 4))
     placed = poses.apply(_upper_face().points[:20])
-    found: list[tuple[float, Similarity]] = []
+    found: list[Scored] = []
     while len(found) < POSES_PER_SIZE and scores[best := scores.argmax()] > floor:
         found.append((float(scores[best]), _take(poses, best).then(to_mm.inverse())))
         scores[np.linalg.norm(placed - placed[best], axis=2).mean(axis=1) < 10] = 0
@@ -87,14 +103,15 @@ def _bumps(samples: Samples, plane: MirrorPlane | None) -> tuple[np.ndarray, np.
         gaps = np.abs(points @ plane.normal - plane.offset)
         near = gaps < gaps.min() + 0.7 * samples.spacing
         points, normals = (points + plane.reflect(points))[near] / 2, normals[near]
-    neighbours = samples.points[samples.tree.query(points, min(50, len(samples.points)))[1]]
-    outwards = points - neighbours.mean(axis=1)
+    neighbours = samples.tree.neighbours(points, min(50, len(samples.points)))[1]
+    outwards = points - np.stack([axis[neighbours].mean(axis=1) for axis in samples.points.T], 1)
     heights = np.abs(dot(outwards, normals))
     tips = []
     for _ in range(min(8 + len(samples.points) // 600, 40)):
         tips.append(heights.argmax())
-        heights[np.linalg.norm(points - points[tips[-1]], axis=1) < BUMP_SPACING_MM] = -1
-    sideways = np.cross(neighbours[tips, -1] - points[tips], outwards[tips])
+        apart = points - points[tips[-1]]
+        heights[dot(apart, apart) < BUMP_SPACING_MM**2] = -1
+    sideways = np.cross(samples.points[neighbours[tips, -1]] - points[tips], outwards[tips])
     across = np.broadcast_to(plane.normal, sideways.shape) if plane else unit_vectors(sideways)
     up = unit_vectors(np.cross(outwards[tips], across))
     return points[tips], np.stack([across, up, np.cross(across, up)], axis=2)
@@ -109,7 +126,7 @@ def _refine(
     for width in widths:
         scale = np.asarray(poses.scale)
         placed = poses.apply(points)
-        distance, nearest = samples.tree.query(placed, distance_upper_bound=30)
+        distance, nearest = samples.tree.nearest(placed, reach=30)
         found = np.isfinite(distance)
         nearest = np.where(found, nearest, 0)
         planes = samples.normals[nearest] @ poses.rotation
@@ -130,7 +147,7 @@ def _refine(
         pull = weighted @ gap[..., None]
         pull[:, 6, 0] -= damping[6, 6] * LEVER_MM * np.log(scale)
         step = np.linalg.solve(weighted @ rows + damping, pull)[..., 0]
-        turn = Rotation.from_rotvec(step[:, :3] / LEVER_MM).as_matrix()
+        turn = rotation_matrices(step[:, :3] / LEVER_MM)
         poses = Similarity(turn, step[:, 3:6], np.exp(step[:, 6] / LEVER_MM)).then(poses)
     matched = found * facing**2 / (1 + (gap / (0.8 * width)) ** 2 + (distance / (3 * width)) ** 4)
     return poses, np.where(found & ~seen, UNSEEN_SCORE, matched).mean(axis=1)

@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
-from scipy.spatial.transform import Rotation
 
-from gmapkit.mesh.alignment import IDENTITY, Similarity
+from gmapkit import _native
+from gmapkit.mesh.alignment import IDENTITY, Similarity, rotation_matrices
 from gmapkit.mesh.correspondence import NO_LANDMARKS, Landmarks, Matcher, Pairs
 from gmapkit.mesh.face.search import UNSEEN_SCORE
+from gmapkit.mesh.neighbours import PointTree
 from gmapkit.mesh.normals import dot, vertex_normals
+from gmapkit.mesh.threads import together
 
 OBSERVATIONS = 120  # the errors of neighbouring pairs are correlated, so all count as this many
 LANDMARK_MM = 0.6
@@ -29,11 +31,14 @@ class ShapeModel:
 
     The first modes are the facial actions `actions`, of which the mean already has `resting`. The
     rest have weights of unit variance, and the first `coarse` modes suffice for a rough fit.
+    Weights may go on past the modes, to W `warps` along each of x, y and z. Those are numbers for
+    each vertex: the first row serves x, and the second both y and z.
     """
 
     mean: np.ndarray  # (V, 3)
     faces: np.ndarray
     modes: np.ndarray  # (V, 3, K) float32
+    warps: np.ndarray  # (V, 2, W) float32
     actions: tuple[str, ...]
     resting: np.ndarray
     coarse: int
@@ -41,9 +46,18 @@ class ShapeModel:
     openings: np.ndarray  # the vertices on the rims of eyes and mouth
     probes: np.ndarray  # vertices in random order: any leading part is spread over the face
 
+    @property
+    def weight_count(self) -> int:
+        return self.modes.shape[2] + 3 * self.warps.shape[2]
+
     def shape(self, weights: np.ndarray) -> np.ndarray:
-        modes = self.modes.reshape(-1, self.modes.shape[2])[:, : len(weights)]
-        return self.mean + (modes @ weights.astype(np.float32)).reshape(-1, 3)
+        count = self.modes.shape[2]
+        own, warping = np.split(weights.astype(np.float32), [count])
+        offsets = (self.modes.reshape(-1, count)[:, : len(own)] @ own).reshape(-1, 3)
+        if len(warping):
+            for axis, part in enumerate(warping.reshape(3, -1)):
+                offsets[:, axis] += self.warps[:, min(axis, 1)] @ part
+        return self.mean + offsets
 
 
 class Fit(NamedTuple):
@@ -57,7 +71,7 @@ class Target(NamedTuple):
     """The scan in mm, roughly in the face frame."""
 
     matcher: Matcher
-    rim: KDTree | None
+    rim: PointTree | None
     landmarks: Landmarks
 
 
@@ -100,7 +114,7 @@ def feature_match(
     if not len(ids):
         return 0.0, 0.0
     pairs, _ = matcher.onto_scan(ids, vertices, vertex_normals(vertices, model.faces), width)
-    seen = ~matcher.samples.at_rim[matcher.samples.tree.query(vertices[ids])[1]]
+    seen = ~matcher.samples.at_rim[matcher.samples.tree.nearest(vertices[ids])[1]]
     seen |= pairs.weights > 0
     return float(pairs.weights.mean() / (0.9 * seen.mean() + 0.1)), float(seen.mean())
 
@@ -110,7 +124,9 @@ def _rim_pairs(model: ShapeModel, target: Target, points: np.ndarray, width: flo
     ids = model.openings
     if target.rim is None or not len(ids):
         return NO_LANDMARKS.pairs(points, width)
-    pairs = Landmarks(ids, target.rim.data[target.rim.query(points[ids])[1]]).pairs(points, width)
+    pairs = Landmarks(ids, target.rim.points[target.rim.nearest(points[ids])[1]]).pairs(
+        points, width
+    )
     return pairs.times(pairs.weights * RIM_WEIGHT / len(ids))
 
 
@@ -118,11 +134,7 @@ def _jacobian(
     model: ShapeModel, shape: np.ndarray, count: int, ids: np.ndarray, planes: np.ndarray
 ) -> np.ndarray:
     """How each vertex moves along its plane's normal, by turn, shift, scale and `count` modes."""
-    points = shape[ids]
-    rows = np.empty((len(ids), 7 + count), np.float32)
-    rows[:, :7] = np.column_stack([np.cross(points, planes), planes, dot(points, planes)])
-    rows[:, 7:] = (planes.astype(np.float32)[:, None] @ model.modes[ids, :, :count])[:, 0]
-    return rows
+    return _native.shape_jacobian(shape, model.modes, model.warps, count, ids, planes)
 
 
 def _step(model: ShapeModel, shape: np.ndarray, fit: Fit, pairs: Pairs) -> tuple[Fit, np.ndarray]:
@@ -131,7 +143,16 @@ def _step(model: ShapeModel, shape: np.ndarray, fit: Fit, pairs: Pairs) -> tuple
     ids, targets, planes, trust = (part[pairs.weights > 1e-6] for part in pairs)
     planes = planes @ pose.rotation * np.sqrt(trust)[:, None]
     gaps = dot(pose.inverse().apply(targets) - shape[ids], planes)
-    rows = _jacobian(model, shape, len(weights), ids, planes)
+
+    def normal_equations(part: slice) -> tuple[np.ndarray, np.ndarray]:
+        rows = _jacobian(model, shape, len(weights), ids[part], planes[part])
+        return rows.T @ rows, gaps[part].astype(np.float32) @ rows
+
+    if len(weights) > model.coarse:
+        halves = (partial(normal_equations, np.s_[start::2]) for start in (0, 1))
+        precision, drive = map(np.add, *together(*halves))
+    else:
+        precision, drive = normal_equations(np.s_[:])
 
     # Reweighting gives actions a Laplace prior, which rises steeply outside their range.
     stiffness = np.concatenate([[10, 10, 10, 0.01, 0.01, 0.01, SCALE_SPREAD**-2], weights * 0 + 1])
@@ -144,14 +165,16 @@ def _step(model: ShapeModel, shape: np.ndarray, fit: Fit, pairs: Pairs) -> tuple
     pull[7 : 7 + len(actions)] = sparse * actions + wall * (actions - allowed)
 
     # Not scipy's Cholesky: its BLAS has threads of its own, which fight numpy's for the cores.
-    system = rows.T @ rows + np.diag(stiffness)
-    step = np.linalg.solve(system, gaps.astype(np.float32) @ rows - pull)
-    motion = Similarity(Rotation.from_rotvec(step[:3]).as_matrix(), step[3:6], np.exp(step[6]))
+    system = precision + np.diag(stiffness)
+    step = np.linalg.solve(system, drive - pull)
+    motion = Similarity(rotation_matrices(step[:3]), step[3:6], np.exp(step[6]))
     return Fit(motion.then(pose), weights + step[7:]), system
 
 
 def _left_out_misses(model: ShapeModel, fit: Fit, pins: Pairs, system: np.ndarray) -> np.ndarray:
     """How far each landmark would be missed if the scan and the others alone had led the fit."""
+    if not len(pins.vertices):
+        return np.empty(0)
     shape, count = model.shape(fit.weights), len(fit.weights)
     rows = _jacobian(model, shape, count, pins.vertices, pins.normals @ fit.pose.rotation)
     responses = np.linalg.solve(system, rows.T).T * pins.weights[:, None]

@@ -1,7 +1,6 @@
 """Finding the tongue among the parts in a mouth, and sticking it out."""
 
 import numpy as np
-from scipy.sparse import csgraph
 
 from gmapkit.mesh import topology
 from gmapkit.mesh.face.anatomy import MIDDLE_OF_LIPS, ramp
@@ -29,7 +28,7 @@ def tongue_out(head: Extension) -> np.ndarray:
         return offsets[head.place]
     back = above + drop * down
     graph, seeds = topology.edge_lengths(points, faces), faces[surface.nearest(back)[1][0]]
-    along = csgraph.dijkstra(graph, False, seeds, limit=REACH_MM[1], min_only=True)
+    along = topology.distances_from(seeds, graph, REACH_MM[1])
     near = points[along < REACH_MM[0]]
     tip = near[(near[:, 2] - np.abs(near[:, 0])).argmax()]
     forwards = ramp(tip[2] - points[:, 2], *STRETCHING_MM[::-1]) * ramp(along, *REACH_MM[::-1])

@@ -51,11 +51,12 @@ def read(data: bytes) -> Mesh:
 
 def triangles_by_name(data: bytes, sizes: np.ndarray, keyword: str) -> dict[str, np.ndarray]:
     """The triangles under each `o`, `g` or `usemtl` statement, for polygons of these `sizes`."""
-    start = rb"(?:^|[\r\n])[ \t]*"
-    before, *rest = re.split(start + keyword.encode() + rb"(?![^ \t\r\n])([^\r\n]*)", data)
+    # A pattern that starts with a fixed byte is found many times as fast as one with a choice.
+    lines = b"\n" + data.replace(b"\r", b"\n")
+    before, *rest = re.split(rb"\n[ \t]*" + keyword.encode() + rb"(?![^ \t\n])([^\n]*)", lines)
     if not rest:
         return {}
-    counts = [len(re.findall(start + rb"f[ \t]", text)) for text in [before, *rest[1::2]]]
+    counts = [len(re.findall(rb"\n[ \t]*f[ \t]", text)) for text in [before, *rest[1::2]]]
     ends = np.r_[0, np.cumsum(sizes - 2)][np.cumsum(counts).clip(max=len(sizes))]
     runs = defaultdict(list)
     for name, first, end in zip(rest[::2], ends, ends[1:], strict=False):

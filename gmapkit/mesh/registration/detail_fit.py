@@ -2,15 +2,17 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, SuperLU, cg
 
 from gmapkit.mesh import topology
+from gmapkit.mesh.cholesky import Cholesky
 from gmapkit.mesh.correspondence import Landmarks, Matcher, Pairs
 from gmapkit.mesh.face.shape_fit import ShapeModel
-from gmapkit.mesh.laplacian import factorize, laplacian
+from gmapkit.mesh.laplacian import laplacian
 from gmapkit.mesh.normals import dot, triangle_normals, unit_vectors, vertex_normals
+from gmapkit.mesh.threads import each
 
 LANDMARK_MM2 = 50.0  # a landmark pulls like this much surface
+SOLVER_STEPS = 6
 
 
 def fit_detail(
@@ -29,9 +31,9 @@ def fit_detail(
     faces, at_rim = model.faces, model.at_rim
     stiffness, areas = laplacian(model.mean, faces)
     everyone, points = np.arange(len(start)), start
-    for length in lengths:
-        smoothing = (sparse.diags_array(areas) + length**2 * stiffness).tocsr()
-        solver = factorize(smoothing)
+    smoothings = [(sparse.diags_array(areas) + length**2 * stiffness).tocsr() for length in lengths]
+    solvers = each(Cholesky, smoothings)
+    for length, smoothing, solver in zip(lengths, smoothings, solvers, strict=True):
         for _ in range(2):
             normals, width = vertex_normals(points, faces), 0.8 + length / 2
             pairs = matcher.onto_scan(everyone, points, normals, width)[0].times(areas)
@@ -46,7 +48,7 @@ def fit_detail(
 
 def _solve(
     smoothing: sparse.csr_array,
-    solver: SuperLU,
+    solver: Cholesky,
     areas: np.ndarray,
     pairs: Pairs,
     start: np.ndarray,
@@ -69,14 +71,17 @@ def _solve(
     def precondition(flat: np.ndarray) -> np.ndarray:
         return solver.solve(mass * solver.solve(flat.reshape(-1, 3))).ravel()
 
-    shape = (start.size,) * 2
-    moves, _ = cg(
-        LinearOperator(shape, system, dtype=float),
-        rows.T @ dot(targets - start[ids], planes),
-        guess.ravel(),
-        M=LinearOperator(shape, precondition, dtype=float),
-        maxiter=6,
-    )
+    # Preconditioned conjugate gradients.
+    moves, direction, last = guess.ravel(), np.zeros(start.size), np.inf
+    residual = rows.T @ dot(targets - start[ids], planes) - system(moves)
+    for _ in range(SOLVER_STEPS):
+        descent = precondition(residual)
+        if (size := residual @ descent) < 1e-20:
+            break
+        direction, last = descent + size / last * direction, size
+        response = system(direction)
+        step = size / (direction @ response)
+        moves, residual = moves + step * direction, residual - step * response
     return moves.reshape(-1, 3)
 
 

@@ -142,7 +142,7 @@ def judge(
 def scan_gaps(model: ShapeModel, fitted: Fitted) -> np.ndarray:
     """Each vertex's distance from the scan's surface, or NaN where it does not lie on the scan."""
     skin = fitted.skin
-    distance, nearest = skin.tree.query(fitted.vertices)
+    distance, nearest = skin.tree.nearest(fitted.vertices)
     planes = skin.normals[nearest]
     on_scan = distance < 1.5 + skin.spacing
     on_scan &= dot(vertex_normals(fitted.vertices, model.faces), planes) > 0

@@ -5,17 +5,20 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial import KDTree
 
 from gmapkit.errors import InputError
+from gmapkit.mesh.cholesky import Cholesky
 from gmapkit.mesh.face.anatomy import ramp
 from gmapkit.mesh.face.extension import Extension
 from gmapkit.mesh.face.head import Head
 from gmapkit.mesh.face.landmarks import FIRST_FIVE, named_vertices
 from gmapkit.mesh.face.parts import PartNames
 from gmapkit.mesh.face.prior import between_lips_or_lids, parting, untorn
-from gmapkit.mesh.laplacian import factorize, laplacian
+from gmapkit.mesh.face.shape_fit import ShapeModel
+from gmapkit.mesh.laplacian import laplacian
+from gmapkit.mesh.neighbours import PointTree
 from gmapkit.mesh.normals import dot, vertex_normals
+from gmapkit.mesh.registration.person import personal_model
 from gmapkit.mesh.registration.report import Report, scan_gaps
 from gmapkit.mesh.registration.stages import Fitted
 from gmapkit.mesh.registration.template import Template
@@ -88,9 +91,15 @@ class Registration:
         stiffness, areas = laplacian(self._upright, self._model.faces)
         bending = stiffness @ sparse.diags_array(1 / areas) @ stiffness
         smoothness = BENDING * bending + STRETCHING * stiffness + sparse.diags_array(1e-6 * areas)
-        solver = factorize(self._from_skin.T @ self._from_skin + smoothness)
+        solver = Cholesky(self._from_skin.T @ self._from_skin + smoothness)
         skin = np.stack([solver.solve(self._from_skin.T @ one) for one in offsets])
         return skin[:, self._template.slots]
+
+    def model_for(self, template: Template) -> ShapeModel:
+        """The model with which to fit this person's other scans."""
+        if not np.array_equal(template.model.mean, self._model.mean):
+            raise InputError("`same_person` was fitted with another template. Use one for both.")
+        return personal_model(self._model, self._fitted.fit, self._upright)
 
     def head(self, names: PartNames | None = None, contact: bool = True) -> Head:
         """The scan, which must have faces, in the face frame that `pose` starts from."""
@@ -114,9 +123,9 @@ class Registration:
     def _binding(self) -> tuple[sparse.csr_array, np.ndarray]:
         """The matrix from the model's vertices to the scan's, and which rows are reliable."""
         model, scan, points, fit = self._model, self._scan, self._points, self._upright
-        tree = KDTree(fit)
+        tree = PointTree(fit)
         reach = 15 if len(scan.faces) else CLOUD_FADE_MM
-        near = np.isfinite(tree.query(points, distance_upper_bound=reach)[0])
+        near = np.isfinite(tree.nearest(points, reach=reach)[0])
         rows = sparse.eye_array(len(points), format="csc")[:, near]
         blend = sparse.csr_array(rows @ nearest_blend(Surface(fit, model.faces), points[near]))
         distance = np.where(near, np.linalg.norm(blend @ fit - points, axis=1), np.inf)

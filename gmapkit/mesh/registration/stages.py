@@ -1,5 +1,6 @@
 """The stages of one fit, once the face is found: expression, then identity, then detail."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from gmapkit.mesh.face.scan_region import ScanRegion
 from gmapkit.mesh.face.shape_fit import BEND_MM, Fit, ShapeModel, Target, fit_roughly, fit_shape
 from gmapkit.mesh.registration.detail_fit import fit_detail
 from gmapkit.mesh.scan import Samples, Scan
+from gmapkit.mesh.threads import each
 
 # Expressions so far from rest that closest points would not lead there.
 STARTS: tuple[dict[str, float], ...] = (
@@ -49,11 +51,11 @@ def fit_to_scan(
     region = ScanRegion(model, scan, pose)
     landmarks = Landmarks(landmarks.vertices, pose.inverse().apply(landmarks.points))
     target = Target(Matcher(region.skin(2.5, model.mean)[0], BEND_MM), None, landmarks)
-    fit = max((fit_roughly(model, target, start) for start in STARTS), key=lambda fit: fit.score)
+    fit = max(each(partial(fit_roughly, model, target), STARTS), key=lambda fit: fit.score)
 
     samples, inside_out = region.skin(1.5, fit.pose.apply(model.shape(fit.weights)))
     target = Target(Matcher(samples, BEND_MM), region.rim(samples), landmarks)
-    fit = fit._replace(weights=np.pad(fit.weights, (0, model.modes.shape[2] - model.coarse)))
+    fit = fit._replace(weights=np.pad(fit.weights, (0, model.weight_count - model.coarse)))
     fit = fit_shape(model, target, fit, GUIDED_WIDTHS, FINE_PROBES)
     # Rims lead lids and lips to their places, but each mesh cuts its rims at another depth.
     target = target._replace(rim=None)

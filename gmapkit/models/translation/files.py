@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -120,7 +122,8 @@ class _Run:
         tasks, load = self.batch.tasks, partial(self.batch.attempt, self._load)
         outcomes: dict[Path, Outcome] = {}
         # BLAS's idle threads would fight these and torch's for the cores.
-        with threadpool_limits(1, "blas"), ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        blas, threads = threadpool_limits(1, "blas"), torch.get_num_threads()
+        with blas, _old_objects_uncollected(), ThreadPoolExecutor(threads) as pool:
             for chunk in _chunks(tasks):
                 ready: list[tuple[Task, Placement]] = []
                 for task, loaded in zip(chunk, pool.map(load, chunk), strict=True):
@@ -178,6 +181,19 @@ class _Run:
             if idle := [name for name in named if name not in moving]:
                 notes.append(f"no morph target for what moves nothing: {', '.join(idle)}.")
         return Outcome(task.input, task.outputs, notes)
+
+
+@contextmanager
+def _old_objects_uncollected() -> Iterator[None]:
+    """Importing scipy sets off a full collection, which is slow to pass over torch's objects."""
+    if gc.get_freeze_count():  # the caller manages this
+        yield
+        return
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 def _chunks(tasks: list[Task]) -> Iterator[list[Task]]:

@@ -148,10 +148,13 @@ def open_dataset(
         lambda file: ingest(listing, subjects, members, units, file, progress),
     )
     if len(contents.problems) > MAX_LEFT_OUT * len(listing.paths):
+        remedy = "Mend them, or take them out of the dataset."
+        if any(problem.kind == "wrong topology" for problem in contents.problems):
+            remedy += f" If they are raw scans, first run: gmapkit register {listing.root} -o OUT"
         raise InputError(
             f"{len(contents.problems):,} of the {len(listing.paths):,} meshes in {listing.root} "
-            "cannot be used, which is more than a third. Mend them, or take them out of the "
-            f"dataset.\n{_list_problems(contents.problems, PROBLEMS_SHOWN)}"
+            f"cannot be used, which is more than a third. {remedy}\n"
+            f"{_list_problems(contents.problems, PROBLEMS_SHOWN)}"
         )
 
     rows = contents.rows.tolist()

@@ -1,22 +1,41 @@
 """Register scan files, and write each fit with its report and its picture."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache
 from pathlib import Path
+from threading import Event
+from typing import Any, NamedTuple
+
+from threadpoolctl import threadpool_limits
 
 from gmapkit.atomic import PathLike, write_json
 from gmapkit.errors import InputError
+from gmapkit.jobs.registered_dataset import ScanLabels
 from gmapkit.mesh.face.units import named_unit
 from gmapkit.mesh.io import SUFFIXES, read_mesh, write_mesh
 from gmapkit.mesh.io.batch import Batch, Outcome, Task, format_suffix, plan
+from gmapkit.mesh.io.colours import colours_at
 from gmapkit.mesh.mesh import Mesh
-from gmapkit.mesh.registration import PoorFit, read_landmarks, register
+from gmapkit.mesh.registration import PoorFit, Registration, read_landmarks, register
 from gmapkit.mesh.registration.template import prepare
+from gmapkit.mesh.threads import thread_count
 from gmapkit.pictures.fit import fit_picture
 from gmapkit.pictures.sheet import save_picture
 from gmapkit.progress import Progress, silent
 
 REPORT_VERSION = 1
+PROGRESS_SECONDS = 0.2
+
+
+class _Lead(NamedTuple):
+    """A person's first good fit, whose identity their other scans take."""
+
+    source: str
+    fit: Callable[[], Registration]
 
 
 def register_files(
@@ -29,38 +48,132 @@ def register_files(
     units: str | None = None,
     file_format: str | None = None,
     accept_poor: bool = False,
+    shared_identity: bool = True,
     force: bool = False,
     progress: Progress = silent,
 ) -> list[Outcome]:
     """Do what `gmapkit register` does. With no `template` or `model`, fit the bundled model's."""
     if units is not None:
         named_unit(units)
-    batch = Batch("register", _tasks(scans, out, file_format), landmarks, [template, model], force)
+    tasks = _tasks(scans, out, file_format)
+    labels = ScanLabels.of(scans, tasks, Path(out))
+    batch = Batch("register", tasks, landmarks, [template, model], force)
+    if labels:
+        labels.check(batch.guard)
     marks = None if landmarks is None else read_landmarks(landmarks)
     mesh = _template(template, model)
-    prepare(mesh)  # a bad template ends the run, instead of failing every scan
+    people = labels.people() if labels and shared_identity else [[task] for task in tasks]
+    run = _Run(batch, mesh, marks, units, accept_poor, force)
+    # BLAS's idle threads would fight these for the cores.
+    with threadpool_limits(1, "blas"):
+        prepare(mesh)  # a bad template ends the run, instead of failing every scan
+        outcomes = run.outcomes(people, progress)
+    if labels:
+        labels.write(outcomes)
+    return outcomes
 
-    def register_one(task: Task, done: int) -> Outcome:
-        progress("Registering", done, len(batch.tasks))
+
+@dataclass
+class _Run:
+    """Each thread takes one person's scans at a time."""
+
+    batch: Batch
+    template: Mesh
+    landmarks: Any
+    units: str | None
+    accept_poor: bool
+    force: bool
+    _stopped: Event = field(default_factory=Event)
+    _done: dict[Path, Outcome] = field(default_factory=dict)
+
+    def outcomes(self, people: list[list[Task]], progress: Progress) -> list[Outcome]:
+        tasks = self.batch.tasks
+        with ThreadPoolExecutor(thread_count()) as pool:
+            try:
+                waiting = {pool.submit(self._person, scans) for scans in people}
+                while waiting:
+                    progress("Registering", len(self._done), len(tasks))
+                    finished, waiting = wait(waiting, PROGRESS_SECONDS)
+                    for future in finished:
+                        future.result()
+            finally:
+                self._stopped.set()
+        return [self._done[task.input] for task in tasks]
+
+    def _person(self, scans: list[Task]) -> None:
+        lead = None
+        for task in scans:
+            if self._stopped.is_set():
+                return
+            result = self.batch.attempt(self._one, task, lead)
+            self._done[task.input], lead = (result, lead) if isinstance(result, Outcome) else result
+
+    def _one(self, task: Task, lead: _Lead | None) -> tuple[Outcome, _Lead | None]:
+        """Also returns the lead for the person's next scan."""
         (target,) = task.outputs
-        batch.guard.check(target, f"{target}.json", f"{target}.png")
+        source = self._source(task, lead)
+        files = target, Path(f"{target}.json"), Path(f"{target}.png")
+        resumes = len(self.batch.tasks) > 1 and not self.force
+        earlier = _earlier_report(files[1], source) if resumes else {}
+        if earlier and all(file.is_file() for file in files):
+            # A lead is fitted again only if another scan needs it, and gives the same fit.
+            again = _Lead(source, cache(lambda: self._fit(read_mesh(task.input), None)))
+            outcome = Outcome(task.input, task.outputs, report=f"{target}: already registered")
+            return outcome, lead or (None if earlier.get("problems") else again)
+        self.batch.guard.check(*(file for file in files if not (earlier and file.is_file())))
+
         scan = read_mesh(task.input)
         try:
-            fit = register(scan, mesh, marks, units=units, accept_poor=accept_poor)
+            fit = self._fit(scan, lead)
         except PoorFit as poor:
             # It has a name of its own, so that it does not block a second try.
-            if batch.guard.obstacle(shown := f"{target}.poor.png"):
+            if self.batch.guard.obstacle(shown := f"{target}.poor.png"):
                 raise
-            save_picture(fit_picture(scan, mesh, poor.registration), shown)
+            save_picture(fit_picture(scan, self.template, poor.registration), shown)
             raise InputError(f"{poor} {shown} shows it, and --accept-poor keeps it.") from poor
-        picture = fit_picture(scan, mesh, fit)
-        write_mesh(mesh.with_vertices(fit.vertices), target)
-        write_json({"version": REPORT_VERSION, **asdict(fit.report)}, f"{target}.json")
-        save_picture(picture, f"{target}.png")
-        report = fit.report.describe() if len(batch.tasks) == 1 else f"{target}: {fit.report}"
-        return Outcome(task.input, task.outputs, report=report)
+        picture, result = (
+            fit_picture(scan, self.template, fit),
+            self.template.with_vertices(fit.vertices),
+        )
+        colours, notes = colours_at(scan, task.input, fit.vertices)
+        if colours is not None:
+            result = replace(result, colors=colours, document=None)
+        # The report comes first, and tells a later run that the other two are its own. The
+        # picture comes last, and tells that they are whole.
+        files[2].unlink(missing_ok=True)
+        write_json({"version": REPORT_VERSION, **asdict(fit.report), "source": source}, files[1])
+        write_mesh(result, target)
+        save_picture(picture, files[2])
+        report = fit.report.describe() if len(self.batch.tasks) == 1 else f"{target}: {fit.report}"
+        own = None if fit.report.problems else _Lead(source, lambda: fit)
+        return Outcome(task.input, task.outputs, notes, report=report), lead or own
 
-    return [batch.attempt(register_one, task, done) for done, task in enumerate(batch.tasks)]
+    def _fit(self, scan: Mesh, lead: _Lead | None) -> Registration:
+        return register(
+            scan,
+            self.template,
+            self.landmarks,
+            units=self.units,
+            accept_poor=self.accept_poor,
+            same_person=lead.fit() if lead else None,
+        )
+
+    def _source(self, task: Task, lead: _Lead | None) -> str:
+        """A digest of what a fit in a batch depends on."""
+        options = self.units, self.accept_poor, lead and lead.source
+        digest = hashlib.sha256(repr(options).encode())
+        digest.update(self.template.vertices.tobytes() + self.template.faces.tobytes())
+        with task.input.open("rb") as file:
+            return hashlib.file_digest(file, lambda: digest).hexdigest()[:32]
+
+
+def _earlier_report(path: Path, source: str) -> dict[str, Any]:
+    """The report at `path` if it was made from `source`, or else nothing."""
+    try:
+        report = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return report if isinstance(report, dict) and report.get("source") == source else {}
 
 
 def _tasks(scans: Sequence[PathLike], out: PathLike, file_format: str | None) -> list[Task]:

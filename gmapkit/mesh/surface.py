@@ -62,13 +62,18 @@ class Surface:
         return points[order], self.normals[triangle[order]]
 
 
-def nearest_blend(surface: Surface, points: np.ndarray) -> sparse.csr_array:
-    """(P, V): the barycentric weights of the surface's nearest point to each of `points`."""
+def nearest_weights(surface: Surface, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (P,) triangles and (P, 3) barycentric weights of the surface's nearest points."""
     nearest, face = surface.nearest(points)
     # Unlike libigl's and trimesh's barycentrics, these stay finite on a scan's collapsed triangles.
     a, b, c = surface.vertices[surface.faces[face].T] - nearest
     opposite = np.linalg.norm(np.cross([b, c, a], [c, a, b]), axis=2).T + 1e-12
-    weights = opposite / opposite.sum(axis=1, keepdims=True)
+    return face, opposite / opposite.sum(axis=1, keepdims=True)
+
+
+def nearest_blend(surface: Surface, points: np.ndarray) -> sparse.csr_array:
+    """(P, V): `nearest_weights` as a matrix."""
+    face, weights = nearest_weights(surface, points)
     entries = weights.ravel(), surface.faces[face].ravel(), np.arange(0, weights.size + 1, 3)
     return sparse.csr_array(entries, shape=(len(points), len(surface.vertices)))
 

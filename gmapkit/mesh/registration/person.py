@@ -8,7 +8,7 @@ from gmapkit.mesh.face.prior import first_identity_mode
 from gmapkit.mesh.face.shape_fit import Fit, ShapeModel
 
 # The shares of their usual spread that are left, for expressions that the actions lack.
-IDENTITY_SHARE, WARP_SHARE = 0.02, 0.3
+IDENTITY_SHARE, WARP_SHARE = 0.02, 0.4
 
 
 def personal_model(model: ShapeModel, fit: Fit, face: np.ndarray) -> ShapeModel:

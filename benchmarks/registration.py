@@ -20,7 +20,7 @@ from scipy.spatial.transform import Rotation
 
 from gmapkit import Mesh, read_mesh
 from gmapkit.mesh.alignment import rigid_fit
-from gmapkit.mesh.face.prior import bundled_prior
+from gmapkit.mesh.face.prior import bundled_prior, scan_prior
 from gmapkit.mesh.registration import Landmarks, read_landmarks, register
 from gmapkit.mesh.registration.detail_fit import Folds
 from gmapkit.mesh.registration.template import _prepare
@@ -33,6 +33,7 @@ FACE_PROPER = 6706  # the ICT vertices that come before those of the scalp, ears
 def ours(scan: Mesh, template: Mesh, landmarks: Landmarks | None) -> np.ndarray:
     """From cold: nothing prepared for the template is reused."""
     bundled_prior.cache_clear()
+    scan_prior.cache_clear()
     _prepare.cache_clear()
     fit = register(scan, template, landmarks, accept_poor=True)
     if fit.report.problems:

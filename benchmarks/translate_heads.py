@@ -3,7 +3,7 @@
 python benchmarks/translate_heads.py MESH... [--against CHECKOUT] [--runs 5]
 
 Each run is a new process, timed to its exit. CHECKOUT is another source tree, with its extension
-built in place; the two take turns.
+built in place; the two take turns. The fastest run counts, since other work only adds time.
 """
 
 import argparse
@@ -61,10 +61,10 @@ def main() -> None:
         folders = [linked(each, Path(root, str(k))) for k, each in enumerate(checkouts)]
         for folder in folders:
             translate(folder, arguments.meshes[0])
-        leaving = np.median([after_torch(folders[0], BARE) for _ in range(arguments.runs)], axis=0)
+        leaving = np.min([after_torch(folders[0], BARE) for _ in range(arguments.runs)], axis=0)
         for mesh in arguments.meshes:
             runs = [[translate(folder, mesh) for folder in folders] for _ in range(arguments.runs)]
-            own, *others = np.median(runs, axis=0) - leaving
+            own, *others = np.min(runs, axis=0) - leaving
             line = f"{mesh.name}: {own[0]:.2f} s ({own[1]:.2f} s CPU)"
             for other in others:
                 wall, cpu = own / other

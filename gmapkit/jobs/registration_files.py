@@ -4,8 +4,9 @@ import hashlib
 import json
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from threading import Event
 from typing import Any, NamedTuple
@@ -117,14 +118,14 @@ class _Run:
         earlier = _earlier_report(files[1], source) if resumes else {}
         if earlier and all(file.is_file() for file in files):
             # A lead is fitted again only if another scan needs it, and gives the same fit.
-            again = _Lead(source, cache(lambda: self._fit(read_mesh(task.input), None)))
+            again = _Lead(source, cache(lambda: self._fit(read_mesh(task.input), None, [])))
             outcome = Outcome(task.input, task.outputs, report=f"{target}: already registered")
             return outcome, lead or (None if earlier.get("problems") else again)
         self.batch.guard.check(*(file for file in files if not (earlier and file.is_file())))
 
-        scan = read_mesh(task.input)
+        scan, notes = read_mesh(task.input), list[str]()
         try:
-            fit = self._fit(scan, lead)
+            fit = self._fit(scan, lead, notes)
         except PoorFit as poor:
             # It has a name of its own, so that it does not block a second try.
             if self.batch.guard.obstacle(shown := f"{target}.poor.png"):
@@ -135,7 +136,7 @@ class _Run:
             fit_picture(scan, self.template, fit),
             self.template.with_vertices(fit.vertices),
         )
-        colours, notes = colours_at(scan, task.input, fit.vertices)
+        colours, unread = colours_at(scan, task.input, fit.vertices)
         if colours is not None:
             result = replace(result, colors=colours, document=None)
         # The report comes first, and tells a later run that the other two are its own. The
@@ -146,17 +147,15 @@ class _Run:
         save_picture(picture, files[2])
         report = fit.report.describe() if len(self.batch.tasks) == 1 else f"{target}: {fit.report}"
         own = None if fit.report.problems else _Lead(source, lambda: fit)
-        return Outcome(task.input, task.outputs, notes, report=report), lead or own
+        return Outcome(task.input, task.outputs, notes + unread, report=report), lead or own
 
-    def _fit(self, scan: Mesh, lead: _Lead | None) -> Registration:
-        return register(
-            scan,
-            self.template,
-            self.landmarks,
-            units=self.units,
-            accept_poor=self.accept_poor,
-            same_person=lead.fit() if lead else None,
-        )
+    def _fit(self, scan: Mesh, lead: _Lead | None, notes: list[str]) -> Registration:
+        fit = partial(register, scan, self.template, self.landmarks, units=self.units)
+        if lead:
+            with suppress(PoorFit):
+                return fit(same_person=lead.fit())
+            notes.append("it did not fit with its subject's identity, so it was fitted by itself.")
+        return fit(accept_poor=self.accept_poor)
 
     def _source(self, task: Task, lead: _Lead | None) -> str:
         """A digest of what a fit in a batch depends on."""

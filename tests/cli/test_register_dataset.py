@@ -12,6 +12,7 @@ from support.scans import generator, remeshed, true_face
 
 from gmapkit import InputError, Mesh, read_mesh, register, write_mesh
 from gmapkit.data.dataset import open_dataset
+from gmapkit.mesh.registration import PoorFit
 from gmapkit_cli.main import main
 
 LABELS = """path;Subject;expression
@@ -83,6 +84,17 @@ def test_one_identity_keeps_points_from_sliding(folder):
         return np.linalg.norm(smile - rest - (true_face("smile") - true_face()), axis=1).mean()
 
     assert error("fits") < 0.9 * error("apart")
+
+
+def test_a_scan_that_its_subjects_identity_does_not_suit_is_fitted_by_itself(folder, monkeypatch):
+    def choosy(*arguments, same_person=None, **options):
+        if same_person:
+            raise PoorFit(same_person)
+        return register(*arguments, **options)
+
+    monkeypatch.setattr("gmapkit.jobs.registration_files.register", choosy)
+    assert "smile.obj: it did not fit with its subject's" in run(folder, "--force").stderr
+    assert len(rows(folder / "fits/labels.csv")) == 3
 
 
 def test_a_second_run_finishes_an_interrupted_one(folder):

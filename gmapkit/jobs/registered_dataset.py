@@ -64,12 +64,12 @@ class ScanLabels:
         _write(self._rows(fitted), self._out / LABELS)
         listed = {task.input for task in self._listed if task}
         left_out = [
-            [str(outcome.input), outcome.error or f"{self.file} has no row for it."]
+            [_as_text(outcome.input), outcome.error or f"It has no row in {self.file}."]
             for outcome in outcomes
             if outcome.error or outcome.input not in listed
         ]
         left_out += [
-            [str(self._listing.root / path), "There is no such mesh in the folder."]
+            [_as_text(self._listing.root / path), "There is no such mesh in the folder."]
             for path, task in zip(self._listing.paths, self._listed, strict=True)
             if task is None
         ]
@@ -80,7 +80,7 @@ class ScanLabels:
         for row, task in enumerate(self._listed):
             if task and task.input in fitted:
                 path = Path(os.path.relpath(task.outputs[0], self._out)).as_posix()
-                rows.append([path, *(cells[row] for cells in self._columns.values())])
+                rows.append([_as_text(path), *(cells[row] for cells in self._columns.values())])
         return rows
 
     def _activity(self, row: int) -> tuple[int, int]:
@@ -88,6 +88,11 @@ class ScanLabels:
         cells = [cells[row] for cells in self._listing.columns.values()]
         zeros = sum(bool(cell) and not cell.strip("0.,") for cell in cells)
         return -sum(cell in RESTING_NAMES for cell in cells), -zeros
+
+
+def _as_text(path: PathLike) -> str:
+    """The same file, under a name that a spreadsheet does not take for a formula."""
+    return f"./{path}" if str(path).startswith(("=", "+", "-", "@")) else str(path)
 
 
 def _read(path: Path) -> list[list[str]]:

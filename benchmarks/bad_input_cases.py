@@ -237,6 +237,14 @@ def _files(good: Path) -> Iterator[Case]:
     yield from _spoilt("residual", spoils, resume, inner=inner, stepwise=True)
 
 
+def _with(command: str, typed: str) -> str:
+    """In place of the command's own value, since a repeated option is refused unread."""
+    option = typed.partition("=")[0]
+    if option not in ("--to", "--from"):
+        command = re.sub(rf" {option} \S+", "", command)
+    return f"{command} {typed}"
+
+
 def _options() -> Iterator[Case]:
     for command, options in {
         DEMO: "--subjects --device",
@@ -256,7 +264,7 @@ def _options() -> Iterator[Case]:
         for option in options.split():
             for word in WORDS:
                 typed = f"{option}{'' if '=' in option else '='}'{word}'"
-                yield Case(f"{command.split()[0]} {typed}", f"{command} {typed}")
+                yield Case(f"{command.split()[0]} {typed}", _with(command, typed))
     for word in ("nan", "inf", "-1", "9" * 30, "x", ""):  # other values ask for a long run
         for command, option in (
             (DEMO, "--minutes"),
@@ -265,7 +273,7 @@ def _options() -> Iterator[Case]:
             (TRAIN.replace("--steps 2", ""), "--minutes"),
         ):
             typed = f"{option}='{word}'"
-            yield Case(f"{command.split()[0]} {typed}", f"{command} {typed}", must_refuse=True)
+            yield Case(f"{command.split()[0]} {typed}", _with(command, typed), must_refuse=True)
 
 
 def _outputs() -> Iterator[Case]:

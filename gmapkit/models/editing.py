@@ -122,8 +122,8 @@ def _entries(attribute: Attribute, value: Any, base: Tensor) -> Tensor:
         else:
             each = weight if isinstance(weight, list | tuple | np.ndarray) else [weight] * len(base)
             _check_count(f"The weight of {name}", (len(each),), len(base))
-            rows = np.array([attribute.encode({name: share}) for share in each])
-            entries = entries + base.new_tensor(rows)
+            shares = np.array([attribute.encode({name: share}) for share in each])
+            entries = entries + base.new_tensor(shares)
     return entries + (1 - entries.sum(1, keepdim=True)) * base.nan_to_num()
 
 

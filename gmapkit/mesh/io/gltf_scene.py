@@ -41,7 +41,7 @@ class Part:
         material = {} if slot is None else gltf.json["materials"][slot]
         entries = {**material.get("pbrMetallicRoughness", {}), **material}
         textures = [each for name, each in entries.items() if name.endswith("Texture")]
-        first = next((each for each in textures if not each.get("texCoord")), {})
+        first: Json = next((each for each in textures if not each.get("texCoord")), {})
         transform = first.get("extensions", {}).get("KHR_texture_transform", {})
         cos, sin = np.cos(angle := float(transform.get("rotation", 0))), np.sin(angle)
         linear = np.array([[cos, sin], [-sin, cos]]) * np.array(transform.get("scale", 1), float)

@@ -77,8 +77,8 @@ class Validation:
                 continue
             confidence = LIKELY if people >= PEOPLE_FOR_LIKELY else SURE
             words = "the energy score is {:.3f}, from {:.3f} ({:+.0%} of the edit's effect)"
-            compare = partial(self._energies, known, place)
-            self._checks.append(Check(f"energy/{name}", entries, compare, confidence, words))
+            energies = partial(self._energies, known, place)
+            self._checks.append(Check(f"energy/{name}", entries, energies, confidence, words))
 
     def run(self) -> dict[str, float]:
         """Sets what the generator is trusted with. "score" is minus the sum of those gains."""

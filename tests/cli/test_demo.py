@@ -12,7 +12,9 @@ def test_the_demo_trains_translates_draws_and_scores(tmp_path):
     options = ["demo", "-o", str(tmp_path), "--subjects", "30", "--minutes", "0"]
     result = CliRunner().invoke(main, options, catch_exceptions=False)
     assert result.exit_code == 0, result.output
-    assert "linear regression" in result.stdout
+    assert ["edits", "model", "unchanged", "linear"] in [
+        line.split()[:4] for line in result.stdout.splitlines()
+    ]
     assert "synthetic" in gmapkit.load_model(tmp_path / "run" / "model.safetensors").describe()
 
     source = sorted(tmp_path.glob("faces/*_input.obj"))[0]

@@ -24,8 +24,6 @@ WIDTH, MAP_SIZE = 16, 64
 BATCH_SIZES = {"cpu": 16, "cuda": 64}
 """For each process."""
 WARM_UP_STEPS = 30
-FULL_RATE_STEPS = 1500
-"""After these the rate falls in any run: at the full one, a long run would only jitter."""
 FACES_FOR_CONTRAST = 1024
 PAIRED_SHARE = 0.25
 """Of the meshes that have a partner, if some attribute is left to learn without one."""
@@ -90,7 +88,6 @@ class ResidualRecipe(Recipe):
 
     def step(self, step: Step) -> dict[str, Tensor]:
         rate_share = min((step.index + 1) / WARM_UP_STEPS, 1, 2 * (1 - step.fraction))
-        rate_share *= min(FULL_RATE_STEPS / (step.index + 1), 1) ** 0.5
         return self.update(self._draw(step), step.index, rate_share)
 
     def validate(self) -> dict[str, float]:

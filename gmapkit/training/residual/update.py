@@ -34,6 +34,8 @@ FROM_LINEAR = Tuning(
 ALL_PAIRED_WEIGHT = 30.0
 """Beside attributes without pairs, so heavy a loss would take over the layers that they share."""
 CRITIC_WEIGHTS = {"adversarial": 1.0, "classification": 1.0, "regression": 0.05, "penalty": 2.5}
+DECAY_STEPS = 2500
+"""The critic's weights decay for so long. More would wear away its head on the whole face."""
 PENALTY_INTERVAL = 8
 CYCLED_SHARE = 0.5
 AVERAGE_DECAY = 0.997
@@ -85,10 +87,12 @@ class Update:
         self.critic = Critic(gmap.size, schema.width, width, "pyramid" not in without).to(device)
         self._round_trip = world.parallel(_RoundTrip(self))
         self._critic_losses = world.parallel(_CriticLosses(self.critic, self._numeric))
-        betas = (tuning.momentum, 0.99)
+        self._decay = tuning.critic_decay
         self.generator_adam, self.critic_adam = (
-            torch.optim.AdamW(net.parameters(), betas=betas, weight_decay=decay, fused=True)
-            for net, decay in ((self.generator, 0.0), (self.critic, tuning.critic_decay))
+            torch.optim.AdamW(
+                net.parameters(), betas=(tuning.momentum, 0.99), weight_decay=0, fused=True
+            )
+            for net in (self.generator, self.critic)
         )
 
     def __call__(self, batch: Batch, index: int, rate_share: float) -> dict[str, Tensor]:
@@ -97,6 +101,7 @@ class Update:
         for adam, rate in zip((self.generator_adam, self.critic_adam), self.rates, strict=True):
             adam.param_groups[0]["lr"] = rate * rate_share
             adam.zero_grad()
+        self.critic_adam.param_groups[0]["weight_decay"] = self._decay * (index < DECAY_STEPS)
         source, target = editor.complete(faces, batch.given, batch.wanted)
         start = editor.start(faces, source, target)
         real = self.generator.contrast(editor.image(faces), source, self.dtype)

@@ -33,7 +33,7 @@ class Case(NamedTuple):
 
 G = "../good"
 MODEL = f"--model {G}/residual"
-SMALL = "--steps 2 --width 2 --batch-size 2"
+SMALL = "--steps 2 --width 2 --batch-size 2 --validation-share 0"
 TRAIN = f"train {G}/data -o out --map {G}/face.gmap {SMALL}"
 TRANSLATE = f"translate {G}/face.ply -o out.ply --to expression=smile {MODEL}"
 BUILD = f"build-map {G}/face.ply -o out.gmap --size 32 --crop none --method harmonic"

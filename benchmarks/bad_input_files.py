@@ -50,7 +50,7 @@ def write_good_files(folder: Path) -> None:
     gmap.save(folder / "face.gmap")
     for recipe in ("residual", "paper"):
         small = {"steps": 2, "width": 2, "batch_size": 2, "checkpoint_seconds": 0}
-        small |= {"validation_share": 0.1 * (recipe == "paper")}  # unchecked, the GAN is kept
+        small |= {"validation_share": 0}  # unchecked, the GAN is kept
         gmapkit.train(folder / "data", folder / recipe, gmap=gmap, recipe=recipe, **small)
     _write_published(folder / "published", rng)
     # This leaves the template prepared, for every fork.

@@ -138,15 +138,17 @@ def restore_editor(
     """Rebuild an editor from what a model file or checkpoint stores of it."""
     editor_class = _editor_class(kind)
     if kind in _CLASSES:
-        _check_sizes(gmap, settings)
+        _check_sizes(gmap, schema, settings)
     editor = editor_class(gmap, schema, **settings)
     check_alike(state, editor.state_dict())
     editor.load_state_dict(state)
     return editor
 
 
-def _check_sizes(gmap: GeometricMap, settings: Mapping[str, Any]) -> None:
+def _check_sizes(gmap: GeometricMap, schema: Schema, settings: Mapping[str, Any]) -> None:
     """Before anything is allocated for them."""
+    if not schema.width:
+        raise ValueError("it has no attribute")
     for setting, allowed in _SIZES.items():
         if settings.get(setting) is not None and settings[setting] not in allowed:
             raise ValueError(f"its {setting} is not from {allowed[0]} to {allowed[-1]}")

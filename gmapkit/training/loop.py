@@ -167,7 +167,7 @@ class Loop:
             self.monitor.log(figures, position.step, "validation/")
             position.extend_if_gaining(score, self.recipe.min_gain)
             best = math.inf if position.best_score is None else position.best_score
-            if score < best + self.recipe.min_gain:
+            if score < best + self.recipe.min_gain or not self.recipe.keeps_best:
                 position.best_score, position.best_step = min(score, best), position.step
                 if verdict := self.recipe.verdict():
                     self.model.provenance[VERDICT] = verdict

@@ -42,7 +42,7 @@ class Recipe(ABC):
     """The budget where the settings give none. Without one, it trains while the score falls."""
     min_gain: ClassVar[float] = 0.01
     """Scores this near count as equal: no reason to train on, nor to keep the earlier weights."""
-    keeps_best: ClassVar[bool] = True
+    keeps_best: bool = True
     """Whether the model gets the weights with the lowest validation score, or the last ones."""
     validations: int = 20
     """How often to validate, at equal shares of the budget, besides once before the first step."""
@@ -82,5 +82,5 @@ class Recipe(ABC):
         """
 
     def verdict(self) -> str:
-        """What the last validation found, in words. A run ends by printing the best one's."""
+        """What the last validation found, in words. A run ends by printing that of its weights."""
         return ""

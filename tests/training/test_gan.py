@@ -148,6 +148,14 @@ def test_the_gan_alone_is_stored_and_translates(tmp_path):
         gmapkit.train(data, tmp_path / "paper", recipe="paper", without=["linear"])
 
 
+def test_the_gan_alone_keeps_its_last_weights_whatever_they_score(tmp_path, monkeypatch):
+    scores = iter(range(9))
+    monkeypatch.setattr(ResidualRecipe, "validate", lambda _: {"score": next(scores)})
+    data = write_toy_dataset(tmp_path / "data")
+    gmapkit.train(data, tmp_path / "run", gmap=toy_map(), without=["linear"], steps=3, width=2)
+    assert gmapkit.load_model(tmp_path / "run").editor.generator.fine.any()
+
+
 def test_a_model_file_holds_no_network_that_never_runs(tmp_path):
     data = write_toy_dataset(tmp_path / "data")
     model = gmapkit.train(data, tmp_path / "run", gmap=toy_map(), steps=0)

@@ -32,6 +32,8 @@ PAIRED_SHARE = 0.25
 class ResidualRecipe(Recipe):
     def __init__(self, examples: Examples, settings: Settings, world: World) -> None:
         super().__init__(examples, settings, world)
+        # The GAN alone has nothing to fall back on, and without pairs the score is too noisy.
+        self.keeps_best = "linear" not in settings.without
         usual = BATCH_SIZES[world.device.type] * world.size
         self.batch_size = world.check_batch(settings.batch_size or usual)
         if settings.minutes is not None:

@@ -136,6 +136,10 @@ def test_each_ablation_changes_what_is_learned(part):
     assert not torch.equal(*weights[1:])
 
 
+def test_leaving_out_the_linear_regression_keeps_the_loss_of_that_name():
+    assert started(*population(12, 1), without=["regression"]).update.weights["regression"] > 0
+
+
 def test_the_gan_alone_is_stored_and_translates(tmp_path):
     data = write_toy_dataset(tmp_path / "data")
     options = {"steps": 3, "width": 2, "gmap": toy_map(), "device": "cpu"}

@@ -12,6 +12,7 @@ from gmapkit.models.residual.editor import ResidualEditor
 from gmapkit.models.residual.generator import UNIT_MM
 from gmapkit.training.losses import label_losses, mirrors_face, symmetry_loss, weighted_sum
 from gmapkit.training.residual.critic import Critic
+from gmapkit.training.settings import ABLATIONS
 from gmapkit.training.world import World
 
 
@@ -73,7 +74,8 @@ class Update:
         tuning = FROM_LINEAR if editor.linear_edits else FROM_NOTHING
         scale = learning_rate / tuning.learning_rate if learning_rate else 1.0
         self.rates = (scale * tuning.learning_rate, scale * tuning.critic_rate)
-        self.weights = {name: w * (name not in without) for name, w in tuning.weights.items()}
+        ablated = set(without) & set(ABLATIONS)  # a linear part is called regression too
+        self.weights = {name: w * (name not in ablated) for name, w in tuning.weights.items()}
         if all_paired:
             self.weights["paired"] = ALL_PAIRED_WEIGHT
         if not mirrors_face(gmap, editor.linear.mean):

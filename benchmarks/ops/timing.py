@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 Job = Callable[[], object]
-ROUNDS = 5
-SECONDS_PER_ROUND = 0.02
+ROUNDS, ROUNDS_OF_SLOW_JOBS = 15, 5
+SECONDS_PER_ROUND = 0.01
 CALLS_PER_GRAPH = 4
 
 
@@ -32,7 +32,8 @@ def race(jobs: Mapping[str, Job], device: torch.device, graphs: bool = False) ->
     # A rival this far behind the leaders cannot be the baseline, so it is not run again.
     hopeless = 4 * sorted(first.values())[:4][-1]
     times: dict[str, list[float]] = {name: [] for name in jobs if first[name] <= hopeless}
-    for _ in range(ROUNDS):
+    slow = max(first[name] for name in times) > 2 * SECONDS_PER_ROUND
+    for _ in range(ROUNDS_OF_SLOW_JOBS if slow else ROUNDS):
         for name, found in times.items():
             calls = 1 + int(SECONDS_PER_ROUND / first[name])
             # Untimed, so that no rival pays for the caches and heap that another left behind.

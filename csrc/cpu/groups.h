@@ -169,11 +169,57 @@ public:
                 for (int k = 0; k < 4; ++k) store<16>(tile + (row - begin + k) * lanes, block[k]);
             }
         }
+        if constexpr (Size == 1 && Count == 3 && kWide<A> == 16) {
+            const T* from = quad_[0];
+            for (; row_stride_ == 3 && channel_stride_ == 1 && row + 6 <= end; row += 4) {
+                const auto four = load<16>(from + 3 * row);
+                store<16>(
+                    tile + (row - begin) * lanes,
+                    GMAPKIT_SHUFFLE(four, four, 0, 1, 2, 3, 3, 4, 5, 6, 6, 7, 8, 9, 9, 10, 11, 12));
+            }
+        }
         with_reader([&](const auto reader) {
             for (const int64_t stop = lesser(end, reader.quick_rows); row < stop; ++row)
                 reader.quick(row).write(tile + (row - begin) * lanes);
             for (; row < end; ++row) reader.exact(row).write(tile + (row - begin) * lanes);
         });
+    }
+
+    // Asks for rows begin..end ahead of their use, where they lie in a few stretches.
+    void prefetch_tile(int64_t begin, int64_t end) const {
+        for_each_stretch(begin, end, [](T* first, int64_t count) {
+            for (int64_t k = 0; k < count; k += 64 / sizeof(T)) __builtin_prefetch(first + k);
+        });
+    }
+
+    // Zeroes rows begin..end of a dense field.
+    void clear(int64_t begin, int64_t end) const {
+        const auto zero = [](T* first, int64_t count) __attribute__((always_inline)) {
+            std::memset(static_cast<void*>(first), 0, count * sizeof(T));
+        };
+        if (begin == end || for_each_stretch(begin, end, zero)) return;
+        if (solid_ && row_stride_ == lanes)
+            return zero(quad_[0] + begin * lanes, (end - begin) * lanes);
+        for (const Group self = *this; begin < end; ++begin)
+            for (T* quad : self.quad_) zero(quad + begin * self.row_stride_, Count);
+    }
+
+    // Copies a tile into the listed rows of a dense field.
+    void write_rows(const int32_t* rows, int64_t count, const A* tile) const {
+        const Group self = *this;
+        if (self.row_stride_ == 1) {
+            for (int lane = 0; lane < lanes; ++lane) {
+                if (lane % 4 >= Count) continue;
+                T* to = self.plane(lane);
+                for (int64_t r = 0; r < count; ++r) to[rows[r]] = T(tile[r * lanes + lane]);
+            }
+            return;
+        }
+        for (int64_t r = 0; r < count; ++r) {
+            for (int q = 0; q < Size; ++q)
+                store<4, Count>(self.quad_[q] + rows[r] * self.row_stride_,
+                                load<4>(tile + r * lanes + 4 * q));
+        }
     }
 
     // Copies a tile into rows begin..end of a dense field.
@@ -201,9 +247,9 @@ public:
         if constexpr (Size == 1 && Count == 3 && kWide<A> == 16) {
             for (; stride == 3 && done + 6 <= rows; done += 4) {
                 const auto four = load<16>(tile + done * lanes);
-                store<16>(
-                    self.quad_[0] + 3 * (begin + done),
-                    GMAPKIT_SHUFFLE(four, four, 0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0));
+                store<16>(self.quad_[0] + 3 * (begin + done),
+                          GMAPKIT_SHUFFLE(four, four, 0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0,
+                                          0, 0));
             }
         }
         for (int q = 0; q < Size; ++q) {
@@ -228,6 +274,20 @@ private:
         QuadReader<T, Size, Count, Adjacent> reader{{}, row_stride_, channel_stride_, quick_rows};
         for (int q = 0; q < Size; ++q) reader.quad[q] = quad_[q];
         return reader;
+    }
+
+    // Calls body(first, count) for each plane or item, unless its rows have gaps between them.
+    template <class Body>
+    GMAPKIT_INLINE bool for_each_stretch(int64_t begin, int64_t end, const Body& body) const {
+        if (row_stride_ == 1) {
+            for (int lane = 0; lane < lanes; ++lane)
+                if (lane % 4 < Count) body(plane(lane) + begin, end - begin);
+        } else if (row_stride_ == Count && channel_stride_ == 1) {
+            for (T* quad : quad_) body(quad + Count * begin, Count * (end - begin));
+        } else {
+            return false;
+        }
+        return true;
     }
 
     GMAPKIT_INLINE T* plane(int lane) const { return quad_[lane / 4] + lane % 4 * channel_stride_; }

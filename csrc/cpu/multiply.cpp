@@ -5,7 +5,7 @@
 namespace gmapkit::GMAPKIT_TARGET {
 namespace {
 
-struct CompressedRows {
+struct CompressedRows : RowsInOrder {
     Sparse matrix;
     int64_t columns, entries;
 
@@ -37,8 +37,8 @@ struct CompressedRows {
 
 void multiply(const Sparse& matrix, const Field& source, const Field& out, const Launch& launch) {
     with_type(source.dtype, [&](auto type) {
-        product<decltype(type)>(CompressedRows{matrix, source.rows, matrix.entries}, source, out,
-                                launch.threads);
+        product<decltype(type)>(CompressedRows{{}, matrix, source.rows, matrix.entries}, source,
+                                out, launch.threads);
     });
 }
 

@@ -34,18 +34,21 @@ struct Run {
 struct Tile {
     int64_t first_part, first_entry;  // a part is a bucket or a run
     bool has_empty_rows;
+    int32_t listed = 0;      // its number of targets
+    int32_t clear_from = 0;  // it clears the output from this row to the next tile's
 };
 
 // It has either runs or buckets. Its indices were checked when it was made.
 struct Plan {
-    int64_t rows, columns;
-    bool transposed;  // the runs are those of the transpose, so their rows are read
-    int64_t reads;  // of the source's rows
+    int64_t rows, columns, tile_count;
+    bool transposed;    // the runs are those of the transpose, so their rows are read
+    int64_t reads;      // of the source's rows
     const Tile* tiles;  // with one more, to end the last
     const Run* runs;
     const Bucket* buckets;
     const Entry* entries;
     const std::uint8_t* places;  // (tiles, kTileRows): the rows, in the buckets' order
+    const int32_t* targets;      // (tiles, kTileRows): their rows, unless they are the next ones
 };
 
 class OwnedPlan {
@@ -55,8 +58,10 @@ public:
     Plan view() const;
 
 private:
-    bool find_runs(const Sparse& matrix, int64_t rows, int64_t columns);
-    void sort_rows(const Sparse& matrix);
+    bool find_runs(const Sparse& matrix, int64_t rows, int64_t columns, int64_t rows_per_run);
+    void list_by_column(const Sparse& matrix);
+    void list_filled_rows(const Sparse& matrix);
+    void add_tile(const Sparse& matrix, int64_t count);
 
     int64_t rows_, columns_;
     bool transposed_ = false;
@@ -65,6 +70,7 @@ private:
     std::vector<Bucket> buckets_;
     std::vector<Entry> entries_;
     std::vector<std::uint8_t> places_;
+    std::vector<int32_t> targets_;
 };
 
 }  // namespace gmapkit

@@ -7,9 +7,49 @@ namespace {
 
 constexpr int64_t kParts = 8;
 
+// With one quad a row, a vector holds several neighbouring pixels of a run.
+constexpr int kPixelLanes = kWide<float>;
+using Pixels = Vector<float, kPixelLanes>;
+alignas(64) constexpr float kPlaces[4 * kLongestRun] = {
+    0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 4, 5, 5, 5, 5, 6, 6, 6, 6, 7, 7, 7, 7};
+
+GMAPKIT_INLINE Pixels repeated(Quad<float> quad) {
+#if defined(__AVX512F__)
+    return _mm512_maskz_broadcast_f32x4(0xffff, quad);
+#elif defined(__AVX2__)
+    return _mm256_set_m128(quad, quad);
+#else
+    return quad;
+#endif
+}
+
+template <class V>
+GMAPKIT_INLINE Quad<float> sum_of_quads(V vector) {
+    if constexpr (sizeof(V) == sizeof(Quad<float>)) {
+        return vector;
+    } else {
+        Vector<float, sizeof(V) / sizeof(float) / 2> halves[2];
+        std::memcpy(halves, &vector, sizeof vector);
+        return sum_of_quads(halves[0] + halves[1]);
+    }
+}
+
 struct Buckets {
     Plan plan;
     int64_t entries;
+
+    int64_t tile_rows(const Field& out) const {
+        return plan.targets ? plan.tile_count * kTileRows : out.rows;
+    }
+    bool is_in_order() const { return !plan.targets; }
+
+    template <class Group>
+    void write(const Group& to, int64_t begin, int64_t end, const float* tile) const {
+        if (!plan.targets) return to.write_tile(begin, end, tile);
+        const Tile* own = plan.tiles + begin / kTileRows;
+        to.clear(own[0].clear_from, own[1].clear_from);
+        to.write_rows(plan.targets + begin, own->listed, tile);
+    }
 
     template <bool Prefetch, class Reader>
     __attribute__((noinline)) void multiply_tile(int64_t begin, int64_t end, const Reader& source,
@@ -66,7 +106,7 @@ struct Buckets {
     }
 };
 
-struct Runs {
+struct Runs : RowsInOrder {
     Plan plan;
     int64_t entries;
 
@@ -95,12 +135,18 @@ struct Runs {
             else
                 read([&](int64_t column) { return reader.quick(column); });
             // Always the longest run, which needs no branch. The next one overwrites the excess.
-            first.write(tile);
+            if constexpr (lanes == 4) {
+                const Pixels from = repeated(first.part[0]), by = repeated(step.part[0]);
+                for (int lane = 0; lane < 4 * kLongestRun; lane += kPixelLanes)
+                    store<kPixelLanes>(tile + lane, from + load<kPixelLanes>(kPlaces + lane) * by);
+            } else {
+                first.write(tile);
 #pragma GCC unroll 8
-            for (int r = 1; r < kLongestRun; ++r) {
-                Row value = first;
-                value.add(r, step);
-                value.write(tile + r * lanes);
+                for (int r = 1; r < kLongestRun; ++r) {
+                    Row value = first;
+                    value.add(r, step);
+                    value.write(tile + r * lanes);
+                }
             }
         }
     }
@@ -114,15 +160,25 @@ __attribute__((noinline)) void spread_runs(const Run* run, const Run* stop, cons
     static constexpr int32_t masks[2 * kLongestRun] = {-1, -1, -1, -1, -1, -1, -1, -1};
     for (; run < stop; tile += lanes * run++->rows) {
         if (run->is_empty) continue;
-        const int32_t* own = masks + kLongestRun - run->rows;
         Row total{}, moment{};  // the sums of each row, and of it times its place
+        if constexpr (lanes == 4) {
+            Pixels totals{}, moments{};
+            for (int lane = 0; lane < 4 * kLongestRun; lane += kPixelLanes) {
+                const Pixels places = load<kPixelLanes>(kPlaces + lane);
+                const Pixels own = places < float(run->rows) ? load<kPixelLanes>(tile + lane) : 0;
+                totals += own, moments += places * own;
+            }
+            total = {sum_of_quads(totals)}, moment = {sum_of_quads(moments)};
+        } else {
+            const int32_t* own = masks + kLongestRun - run->rows;
 #pragma GCC unroll 8
-        for (int r = kLongestRun - 1; r >= 0; --r) {
-            const Row row = Row::read(tile + r * lanes);
-            for (size_t p = 0; p < sizeof(Row) / sizeof(row.part[0]); ++p) {
-                using Part = std::decay_t<decltype(row.part[0])>;
-                moment.part[p] += total.part[p];
-                total.part[p] += (Part)((decltype(Part{} < Part{}))row.part[p] & own[r]);
+            for (int r = kLongestRun - 1; r >= 0; --r) {
+                const Row row = Row::read(tile + r * lanes);
+                for (size_t p = 0; p < sizeof(Row) / sizeof(row.part[0]); ++p) {
+                    using Part = std::decay_t<decltype(row.part[0])>;
+                    moment.part[p] += total.part[p];
+                    total.part[p] += (Part)((decltype(Part{} < Part{}))row.part[p] & own[r]);
+                }
             }
         }
         for (int k = 0; k < 3; ++k) {
@@ -153,8 +209,9 @@ void spread(const Plan& plan, const Field& source, const Field& out, int threads
                 for (int64_t part = first; part < last; ++part) {
                     std::memset(sums + part * numbers, 0, numbers * sizeof(float));
                     for (int64_t t = tiles * part / parts; t < tiles * (part + 1) / parts; ++t) {
-                        from.read_tile(t * kTileRows, lesser((t + 1) * kTileRows, source.rows),
-                                       tile);
+                        const int64_t end = lesser((t + 1) * kTileRows, source.rows);
+                        from.read_tile(t * kTileRows, end, tile);
+                        from.prefetch_tile(end, lesser(end + kTileRows, source.rows));
                         spread_runs<WideLanes<float, groups.size>>(
                             plan.runs + plan.tiles[t].first_part,
                             plan.runs + plan.tiles[t + 1].first_part, tile, sums + part * numbers);
@@ -173,7 +230,7 @@ void spread(const Plan& plan, const Field& source, const Field& out, int threads
 void multiply_planned(const Plan& plan, const Field& source, const Field& out,
                       const Launch& launch) {
     if (plan.transposed) return spread(plan, source, out, launch.threads);
-    if (plan.runs) return product<float>(Runs{plan, plan.reads}, source, out, launch.threads);
+    if (plan.runs) return product<float>(Runs{{}, plan, plan.reads}, source, out, launch.threads);
     product<float>(Buckets{plan, plan.reads}, source, out, launch.threads);
 }
 

@@ -1,4 +1,5 @@
-// Any form of sparse matrix times a batch. A form has a number of `entries`, and `multiply_tile`.
+// Any form of sparse matrix times a batch. A form has a number of `entries`, `multiply_tile`, and
+// the members of `RowsInOrder`.
 #pragma once
 
 #include "cpu/groups.h"
@@ -9,6 +10,19 @@ namespace gmapkit::GMAPKIT_TARGET {
 
 // Rows of a source larger than the core's cache are fetched early.
 constexpr int64_t kCacheBytes = 1 << 20;
+// So are the tiles of an output that is larger than the shared cache.
+constexpr int64_t kSharedCacheNumbers = 4 << 20;
+
+// Where the tiles of a product go.
+struct RowsInOrder {
+    int64_t tile_rows(const Field& out) const { return out.rows; }
+    bool is_in_order() const { return true; }
+
+    template <class Group, class A>
+    void write(const Group& to, int64_t begin, int64_t end, const A* tile) const {
+        to.write_tile(begin, end, tile);
+    }
+};
 
 inline bool is_planar(const Field& field) { return field.row_stride == 1 && field.channels > 1; }
 
@@ -25,11 +39,14 @@ void multiply_groups(const Matrix& matrix, const Field& source, const Field& out
                      const Groups& groups, int threads) {
     using A = Acc<T>;
     constexpr int lanes = Groups::lanes;
-    const int64_t tiles = ceil_div(out.rows, kTileRows);
-    threads = threads_for(groups.count * Groups::size * (matrix.entries + out.rows), threads);
+    const int64_t rows = matrix.tile_rows(out), tiles = ceil_div(rows, kTileRows);
+    const bool far = source.rows * lanes * int64_t(sizeof(A)) > kCacheBytes;
+    const bool far_out =
+        out.items * out.rows * out.channels > kSharedCacheNumbers && matrix.is_in_order();
+    const int64_t reads = matrix.entries * (far && is_planar(source) ? 4 : 1);
+    threads = threads_for(groups.count * Groups::size * (reads + out.rows), threads);
     const bool pack =
         Groups::size == 4 && packing_pays(matrix.entries, source, ceil_div(threads, groups.count));
-    const bool far = source.rows * lanes * int64_t(sizeof(A)) > kCacheBytes;
 
     parallel_shares(groups.count * tiles, threads, [&](int64_t first, int64_t last) {
         const Scratch<A> packed(pack ? source.rows * lanes : 0);
@@ -37,16 +54,17 @@ void multiply_groups(const Matrix& matrix, const Field& source, const Field& out
         for (int64_t index = first / tiles; index * tiles < last; ++index) {
             const auto from = group_of<T>(source, groups, index),
                        to = group_of<T>(out, groups, index);
-            const int64_t end = lesser((last - index * tiles) * kTileRows, out.rows);
+            const int64_t end = lesser((last - index * tiles) * kTileRows, rows);
             const auto run = [&](const auto reader) {
                 int64_t begin = greater<int64_t>(first - index * tiles, 0) * kTileRows;
                 for (; begin < end; begin += kTileRows) {
                     const int64_t stop = lesser(begin + kTileRows, end);
+                    if (far_out) to.prefetch_tile(begin, stop);
                     if (reader.prefetches && far)
                         matrix.template multiply_tile<reader.prefetches>(begin, stop, reader, tile);
                     else
                         matrix.template multiply_tile<false>(begin, stop, reader, tile);
-                    to.write_tile(begin, stop, tile);
+                    matrix.write(to, begin, stop, tile);
                 }
             };
             if constexpr (Groups::size == 4) {

@@ -51,15 +51,15 @@ def allow_plans(matrices: Matrices) -> None:
             weakref.finalize(weights, _plans.pop, id(weights))
 
 
-def _multiply(source: Tensor, out: Tensor, index: Tensor, weights: Tensor, *rest: Any) -> Tensor:
-    kernels, key, threads = kernels_for(source), id(weights), torch.get_num_threads()
+def _multiply(source: Tensor, out: Tensor, matrices: tuple[Any, ...]) -> Tensor:
+    kernels, key, threads = kernels_for(source), id(matrices[1]), torch.get_num_threads()
     if key in _plans and kernels is _native and source.dtype is torch.float32:
         if (plan := _plans[key]) is None:
             rows, columns = (as_rows(each).shape[1] for each in (out, source))
-            plan = _plans[key] = _native.Plan(index, weights, rest[0], rest[1], rows, columns)
+            plan = _plans[key] = _native.Plan(*matrices[:4], rows, columns)
         plan.multiply(source, out, threads)
     else:
-        kernels.multiply(source, index, weights, out, threads)
+        kernels.multiply(source, matrices[0], matrices[1], out, threads)
     return out
 
 
@@ -68,7 +68,7 @@ def _new_image(values: Tensor, *arguments: Any) -> Tensor:
 
 
 def _rasterize(values: Tensor, *arguments: Any) -> Tensor:
-    return _multiply(values, new_image(values, values.shape[2], *arguments[4:]), *arguments)
+    return _multiply(values, new_image(values, values.shape[2], *arguments[4:]), arguments)
 
 
 def _save_rasterize(ctx: Any, values: Tensor, *arguments: Any) -> None:
@@ -76,17 +76,18 @@ def _save_rasterize(ctx: Any, values: Tensor, *arguments: Any) -> None:
 
 
 def _new_values(image: Tensor, index: Tensor, weights: Tensor, *_: Tensor) -> Tensor:
-    items, channels = image.shape[:2]
-    return image.new_empty((items, index.numel() - weights.numel() - 1, channels))
+    shape = image.shape
+    return image.new_empty(shape[0], index.numel() - weights.numel() - 1, shape[1])
 
 
 def _sample(image: Tensor, *matrices: Tensor) -> Tensor:
-    return _multiply(with_even_rows(image), _new_values(image, *matrices), *matrices)
+    return _multiply(with_even_rows(image), _new_values(image, matrices[0], matrices[1]), matrices)
 
 
 def _save_sample(ctx: Any, image: Tensor, *matrices: Tensor) -> None:
     # The gradient gets the image's memory format, so autograd need not rearrange it.
-    ctx.swapped = (*matrices[2:], *matrices[:2], *image.shape[2:], is_channels_last(image))
+    _, _, height, width = image.shape
+    ctx.swapped = (*matrices[2:], *matrices[:2], height, width, is_channels_last(image))
 
 
 rasterize = define(

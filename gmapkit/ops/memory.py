@@ -12,7 +12,7 @@ def new_image(like: Tensor, channels: int, height: int, width: int, channels_las
     """An uninitialized image with the batch size, dtype and device of `like`."""
     shape = (like.shape[0], channels, height, width)
     if not channels_last:
-        return like.new_empty(shape)
+        return like.new_empty(*shape)
     line = width * channels
     return like.new_empty_strided(shape, (height * line, 1, line, channels))
 

@@ -105,7 +105,7 @@ def autograd_kernel(
         if forward_ad._current_level >= 0:
             ctx.set_materialize_grads(False)
             ctx.operands = operands
-        return compute(*operands) if keys is None else below_autograd(keys, arguments[:-1])
+        return below_autograd(keys, arguments[:-1])
 
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
         moving = [k for k, tangent in enumerate(tangents) if tangent is not None]
@@ -119,12 +119,19 @@ def autograd_kernel(
             ]
             return sum(operator(*operands[:k], tangents[k], *operands[k + 1 :]) for k in moving)
 
-    methods = {"forward": forward, "backward": backward, "jvp": jvp}
-    node: Any = type(
-        f"Gmapkit{operator.overloadpacket.__name__.title()}",
-        (torch.autograd.function._SingleLevelFunction,),
-        {key: staticmethod(method) for key, method in methods.items()},
-    )
+    def direct_forward(ctx: Any, source: Tensor, constants: tuple[Any, ...]) -> Tensor:
+        save(ctx, source, *constants)
+        return compute(source, *constants)
+
+    def node_type(**methods: Callable[..., Any]) -> Any:
+        return type(
+            f"Gmapkit{operator.overloadpacket.__name__.title()}",
+            (torch.autograd.function._SingleLevelFunction,),
+            {key: staticmethod(method) for key, method in methods.items()},
+        )
+
+    node = node_type(forward=forward, backward=backward, jvp=jvp)
+    direct_node = node_type(forward=direct_forward, backward=backward)
 
     def kernel(keys: Any, *arguments: Any) -> Tensor:
         recording = torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)
@@ -139,7 +146,7 @@ def autograd_kernel(
         if torch.compiler.is_compiling() or not is_plain_cpu(source, constants[0]):
             return operator(source, *constants)
         if source.requires_grad and torch.is_grad_enabled():
-            return node.apply(source, *constants, None)
+            return direct_node.apply(source, constants)
         return compute(source, *constants)
 
     return kernel, direct

@@ -101,3 +101,32 @@ def test_only_plain_calls_skip_the_dispatcher():
     with Watching():
         gmap.rasterize(values)
     assert torch.ops.gmapkit.rasterize.default in seen
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (5, 1), (1, 3), (5, 3), (2, 7), (1, 32), (1, 48)])
+@pytest.mark.parametrize("planar", [False, True])
+def test_a_few_points_on_a_large_image_match_float64(shape, planar):
+    uv, faces = random_layout(300)
+    gmap = gmapkit.GeometricMap.from_uv(uv, faces, (251, 277))
+    image = torch.randn(*shape, *gmap.size)
+    image = image if planar else image.contiguous(memory_format=torch.channels_last)
+    gradient, results = torch.randn(shape[0], 300, shape[1]), []
+    for dtype in (torch.float32, torch.float64):
+        leaf = image.to(dtype).requires_grad_()
+        values = gmap.sample(leaf)
+        torch.full_like(leaf, torch.nan)  # the gradient will likely get this memory
+        results.append((values, *torch.autograd.grad(values, leaf, gradient.to(dtype))))
+    assert_close(*results, check_dtype=False, atol=1e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("filled", [0, 1, 127, 128, 129, 700])
+def test_a_thin_matrix_writes_every_row_of_its_output(filled):
+    rows = torch.cat([torch.arange(filled) + 2040, torch.tensor([0, 8999])])
+    columns = torch.arange(len(rows)) % 7
+    plan = _native.Plan(*fixed.compress(rows, columns, 1.0 + rows, (9000, 7)), 9000, 7)
+    source = torch.randn(5, 7, 3)
+    expected = torch.zeros(5, 9000, 3)
+    expected[:, rows] = source[:, columns] * (1.0 + rows)[:, None]
+    for out in (torch.empty(5, 9000, 3), torch.empty(5, 3, 9000).mT):
+        plan.multiply(source, out.fill_(torch.nan), 2)
+        assert_close(out, expected)

@@ -37,7 +37,7 @@ def race(jobs: Mapping[str, Job], device: torch.device, graphs: bool = False) ->
         for name, found in times.items():
             calls = 1 + int(SECONDS_PER_ROUND / first[name])
             # Untimed, so that no rival pays for the caches and heap that another left behind.
-            for _ in range(calls // 2):
+            for _ in range(1 + calls // 2):
                 jobs[name]()
             found.append(seconds(jobs[name], calls))
     per_call = CALLS_PER_GRAPH if graphs else 1

@@ -1,6 +1,9 @@
 #include "cpu/halving.h"
 
+#include <initializer_list>
+
 #include "cpu/parallel.h"
+#include "cpu/vectors.h"
 
 namespace gmapkit::baseline {
 namespace {
@@ -36,8 +39,12 @@ void halve(const Planes& fine, const Planes& out, int threads) {
             for (int64_t k = 0; k < numbers; ++k) sum[k] += line[k];
         }
         float* __restrict to = out.line(plane, y);
+        int64_t x = 0;
+        // Three channels go as four, whose last the next pixel overwrites.
+        for (; step == 3 && across == 2 && x + 1 < out.width; ++x)
+            store<4>(to + 3 * x, (load<4>(sum + 6 * x) + load<4>(sum + 6 * x + 3)) * share);
         const auto shrink = [&](auto taps) {
-            for (int64_t x = 0; x < out.width; ++x) {
+            for (; x < out.width; ++x) {
                 for (int64_t c = 0; c < step; ++c) {
                     float total = sum[2 * x * step + c];
                     for (int tap = 1; tap < taps; ++tap) total += sum[(2 * x + tap) * step + c];
@@ -63,7 +70,11 @@ void add_doubled(const Planes& coarse, const Planes& addend, const Planes& out, 
         const float* __restrict from = addend.line(plane, y);
         float* __restrict to = out.line(plane, y);
         if (across == 2) {
-            for (int64_t x = 0; x < coarse.width; ++x)
+            int64_t x = 0;
+            for (; step == 3 && x + 1 < coarse.width; ++x)
+                for (int64_t k : {6 * x, 6 * x + 3})
+                    store<4>(to + k, load<4>(from + k) + load<4>(sum + 3 * x));
+            for (; x < coarse.width; ++x)
                 for (int64_t k = 2 * x * step, c = 0; c < step; ++k, ++c) {
                     to[k] = from[k] + sum[x * step + c];
                     to[k + step] = from[k + step] + sum[x * step + c];

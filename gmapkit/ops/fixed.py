@@ -56,7 +56,7 @@ def _multiply(source: Tensor, out: Tensor, matrices: tuple[Any, ...]) -> Tensor:
     if key in _plans and kernels is _native and source.dtype is torch.float32:
         if (plan := _plans[key]) is None:
             rows, columns = (as_rows(each).shape[1] for each in (out, source))
-            plan = _plans[key] = _native.Plan(*matrices[:4], rows, columns)
+            plan = _plans[key] = _native.Plan(*Matrices(*matrices[:4]), rows, columns)
         plan.multiply(source, out, threads)
     else:
         kernels.multiply(source, matrices[0], matrices[1], out, threads)

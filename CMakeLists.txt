@@ -1,4 +1,4 @@
-# Builds gmapkit._native. setup.py runs this; docs/install.md lists the settings.
+# Builds gmapkit._native and _mesh_native. setup.py runs this; docs/install.md lists the settings.
 cmake_minimum_required(VERSION 3.24)
 project(gmapkit LANGUAGES NONE)
 
@@ -26,10 +26,10 @@ add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-ipa-pure-const;-fno-i
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
 find_package(OpenMP COMPONENTS CXX)
-pybind11_add_module(_native NO_EXTRAS csrc/binding.cpp csrc/cpu/plan.cpp csrc/cpu/select.cpp
-  csrc/mesh/binding.cpp)
+pybind11_add_module(_native NO_EXTRAS csrc/binding.cpp csrc/cpu/plan.cpp csrc/cpu/select.cpp)
+pybind11_add_module(_mesh_native NO_EXTRAS csrc/io/binding.cpp csrc/mesh/binding.cpp)
 find_package(Threads REQUIRED)
-target_link_libraries(_native PRIVATE Threads::Threads)
+target_link_libraries(_mesh_native PRIVATE Threads::Threads)
 target_compile_definitions(_native PRIVATE GMAPKIT_THREADED=$<BOOL:${OpenMP_CXX_FOUND}>)
 
 # Watertight coverage needs each product rounded by itself; see csrc/triangle.h.

@@ -10,8 +10,8 @@ from setuptools.command.build_ext import build_ext
 
 
 class CMakeBuild(build_ext):
-    def build_extension(self, ext: Extension) -> None:
-        target = Path(self.get_ext_fullpath(ext.name)).resolve()
+    def build_extensions(self) -> None:
+        target = Path(self.get_ext_fullpath("gmapkit._native")).resolve()
         configure = [
             *("cmake", "-G", "Ninja", "--fresh"),
             *("-S", str(Path(__file__).resolve().parent), "-B", self.build_temp),
@@ -27,6 +27,6 @@ setup(
     packages=[*find_packages(include=["gmapkit*"]), "gmapkit.assets", "gmapkit_cli"],
     package_dir={"gmapkit": "gmapkit", "gmapkit_cli": "cli"},
     package_data={"gmapkit": ["py.typed", "*.pyi"], "gmapkit.assets": ["*"]},
-    ext_modules=[Extension("gmapkit._native", sources=[])],
+    ext_modules=[Extension(f"gmapkit.{name}", sources=[]) for name in ("_native", "_mesh_native")],
     cmdclass={"build_ext": CMakeBuild},
 )

@@ -11,7 +11,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    *("ops", "mesh", "mesh.io", "mesh.face", "mesh.registration", "maps", "pictures", "data"),
+    *("ops", "mesh", "mesh.face", "mesh.io", "mesh.registration", "maps", "pictures", "data"),
     *("models", "rigging", "viewer", "training", "evaluation", "jobs"),
 ]
 MODULES = {

@@ -18,7 +18,7 @@ from gmapkit.data.listing import Listing, Problem
 from gmapkit.errors import InputError
 from gmapkit.locks import locked
 
-VERSION = 2
+VERSION = 3
 _PRIVATE = 0o700
 _ARRAYS = ("rows", "digests", "mean", "stable_weights")
 

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from gmapkit.errors import InputError
 from gmapkit.mesh.alignment import rigid_fit
+from gmapkit.mesh.face.size import unit_of_face
 from gmapkit.mesh.face.units import millimetres_per_unit
 from gmapkit.mesh.matching import same_topology
 from gmapkit.mesh.mesh import Mesh
@@ -30,10 +31,11 @@ class Screen:
         meshes = _commonest_topology(sample)
         self.topology = meshes[0]
         self._units_given = units is not None
-        factors = [millimetres_per_unit(mesh.vertices, units) for mesh in meshes]
+        sizes = [float(_sizes(mesh.vertices)) for mesh in meshes]
+        usual = Mesh(meshes[sizes.index(median_low(sizes))].vertices, self.topology.faces)
         # One factor for all, even where it only normalizes: relative size is part of the data.
-        self.millimetres_per_unit = median_low(factors)
-        usual = meshes[factors.index(self.millimetres_per_unit)]
+        by_face = None if self._units_given else unit_of_face(usual)
+        self.millimetres_per_unit = by_face or millimetres_per_unit(usual.vertices, units)
         self._size = float(_sizes(usual.vertices)) * self.millimetres_per_unit
 
         shapes, _ = self._in_millimetres(np.stack([mesh.vertices for mesh in meshes]))

@@ -59,10 +59,15 @@ def write_map_files(
             note(sentence)
 
     mesh = _template_mesh(Path(template), progress, noted)
-    if layout is None:
-        gmap = build_map(mesh, size, progress=progress, note=noted, **options)
-    else:
-        gmap = import_layout(mesh, layout, size, note=noted, **options)
+    try:
+        if layout is None:
+            gmap = build_map(mesh, size, progress=progress, note=noted, **options)
+        else:
+            gmap = import_layout(mesh, layout, size, note=noted, **options)
+    except InputError as error:
+        if str(template) in str(error):
+            raise
+        raise InputError(f"Cannot map {template}. {error}") from error
     report, picture = measure_map(gmap, mesh.vertices), map_picture(mesh, gmap)
 
     gmap.save(out)

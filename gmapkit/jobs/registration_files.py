@@ -11,8 +11,6 @@ from pathlib import Path
 from threading import Event
 from typing import Any, NamedTuple
 
-from threadpoolctl import threadpool_limits
-
 from gmapkit.atomic import PathLike, write_json
 from gmapkit.errors import InputError
 from gmapkit.jobs.registered_dataset import ScanLabels
@@ -23,7 +21,7 @@ from gmapkit.mesh.io.colours import colours_at
 from gmapkit.mesh.mesh import Mesh
 from gmapkit.mesh.registration import PoorFit, Registration, read_landmarks, register
 from gmapkit.mesh.registration.template import prepare
-from gmapkit.mesh.threads import thread_count
+from gmapkit.mesh.threads import one_blas_thread, thread_count
 from gmapkit.pictures.fit import fit_picture
 from gmapkit.pictures.sheet import save_picture
 from gmapkit.progress import Progress, silent
@@ -66,7 +64,7 @@ def register_files(
     people = labels.people() if labels and shared_identity else [[task] for task in tasks]
     run = _Run(batch, mesh, marks, units, accept_poor, force)
     # BLAS's idle threads would fight these for the cores.
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         prepare(mesh)  # a bad template ends the run, instead of failing every scan
         outcomes = run.outcomes(people, progress)
     if labels:
@@ -132,11 +130,10 @@ class _Run:
                 raise
             save_picture(fit_picture(scan, self.template, poor.registration), shown)
             raise InputError(f"{poor} {shown} shows it, and --accept-poor keeps it.") from poor
-        picture, result = (
-            fit_picture(scan, self.template, fit),
-            self.template.with_vertices(fit.vertices),
-        )
-        colours, unread = colours_at(scan, task.input, fit.vertices)
+        picture = fit_picture(scan, self.template, fit)
+        unit = scan.millimetres_per_unit or fit.report.millimetres_per_unit
+        result = replace(self.template, vertices=fit.vertices, millimetres_per_unit=unit)
+        colours, unread = colours_at(scan, fit.vertices)
         if colours is not None:
             result = replace(result, colors=colours, document=None)
         # The report comes first, and tells a later run that the other two are its own. The

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from gmapkit import _native
+from gmapkit import _mesh_native
 
 
 class Cholesky:
@@ -12,7 +12,7 @@ class Cholesky:
     def __init__(self, matrix: sparse.sparray) -> None:
         # The mean has a symmetric pattern even where rounding left a zero on one side.
         rows = sparse.csr_array(matrix + matrix.T)
-        self._factors = _native.Cholesky(rows.indptr, rows.indices, rows.data / 2)
+        self._factors = _mesh_native.Cholesky(rows.indptr, rows.indices, rows.data / 2)
 
     def solve(self, given: np.ndarray) -> np.ndarray:
         """For (N,) or (N, C) right-hand sides."""

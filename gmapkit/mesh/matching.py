@@ -7,6 +7,9 @@ from gmapkit.mesh.mesh import Mesh
 # A registered mesh's edges are about as long as the template's, relative to its size. With its
 # vertices in any other order, the same edges are many times as long.
 MAX_EDGE_STRETCH = 1.6
+# A point is lost if most of its edges are this many times as long, plus this share of the size.
+# Lips and lids stretch only the few that cross them. So many lost points are no mere spikes.
+LOST_STRETCH, LOST_SLACK, MIN_LOST = 3.0, 0.04, 4
 
 
 def same_topology(mesh: Mesh, template: Mesh) -> bool:
@@ -22,7 +25,9 @@ def same_topology(mesh: Mesh, template: Mesh) -> bool:
         if len(faces) == 0:
             return True
         stretch = _edge_scale(mesh.vertices, faces), _edge_scale(template.vertices, faces)
-        return 0 < max(stretch) <= MAX_EDGE_STRETCH * min(stretch)
+        alike = 0 < max(stretch) <= MAX_EDGE_STRETCH * min(stretch)
+        cloud, whole = (template, mesh) if len(mesh.faces) else (mesh, template)
+        return alike and not _has_lost_points(cloud.vertices, whole)
     return _same_surface(mesh.faces, template.faces, len(mesh.vertices))
 
 
@@ -84,6 +89,29 @@ def _edge_scale(vertices: np.ndarray, faces: np.ndarray) -> float:
     edges = np.linalg.norm(vertices[some[:, 1]] - starts, axis=1).mean()
     spread = np.linalg.norm(starts - starts.mean(axis=0), axis=1).mean()
     return float(edges / spread) if spread > 0 else 0.0
+
+
+def _has_lost_points(points: np.ndarray, template: Mesh) -> bool:
+    """Whether a few of them are out of order, which the usual edge does not show."""
+    size, own_size = (
+        np.sqrt(v[:: 1 + len(v) // 500].var(axis=0).sum()) for v in (template.vertices, points)
+    )
+
+    def are_torn(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        usual, own = (
+            v.take(starts, axis=0) - v.take(ends, axis=0) for v in (template.vertices, points)
+        )
+        usual, own = (np.sqrt(np.einsum("ij,ij->i", edges, edges)) for edges in (usual, own))
+        return own * size > own_size * (LOST_STRETCH * usual + LOST_SLACK * size)
+
+    starts, ends, count = template.faces.ravel(), template.faces[:, [1, 2, 0]].ravel(), len(points)
+    neighbours = np.arange(count)
+    neighbours[starts] = ends
+    if not are_torn(np.arange(count), neighbours).any():  # one edge each is quicker
+        return False
+    torn = are_torn(starts, ends)
+    votes = np.bincount(starts, torn - 0.7, count) + np.bincount(ends, torn - 0.7, count)
+    return bool((votes > 0).sum() >= MIN_LOST)
 
 
 def _same_surface(faces: np.ndarray, other: np.ndarray, count: int, or_more: bool = False) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,18 @@ class Document(NamedTuple):
     """From this and new vertices to the file's bytes, changed only in positions and normals."""
     names: Callable[[], dict[str, np.ndarray]] = dict
     """Reads the names of its objects, groups and materials, each with its rows of `faces`."""
+    layout: tuple[np.ndarray, np.ndarray] | None = None
+    colors: np.ndarray | None = None
+    data: bytes = b""
+    folder: Path | None = None
+    """Where the files that it names are."""
+
+    def has_layout_of(self, mesh: "Mesh") -> bool:
+        own, other = (layout or (None, None) for layout in (self.layout, mesh.layout()))
+        return all(map(_same, own, other))
+
+    def has_colours_of(self, mesh: "Mesh") -> bool:
+        return _same(self.colors, mesh.colors)
 
 
 @dataclass(eq=False, repr=False)
@@ -54,7 +67,7 @@ class Mesh:
 
     `uv` (T, 2), with v pointing down, is indexed by `uv_faces` (F, 3). `colors` is (V, 3) or
     (V, 4) uint8. `polygons` are as the file had them, before triangulation. `document` is
-    the file that the mesh came from.
+    the file that the mesh came from. `millimetres_per_unit` is None unless that is known.
     """
 
     vertices: np.ndarray
@@ -64,6 +77,7 @@ class Mesh:
     colors: np.ndarray | None = None
     polygons: Polygons | None = None
     document: Document | None = None
+    millimetres_per_unit: float | None = None
 
     def __post_init__(self) -> None:
         self.vertices = np.asarray(self.vertices, np.float64)
@@ -109,12 +123,41 @@ class Mesh:
     ) -> "Mesh":
         """For readers: remember the file. The arrays are copied, since users may edit them."""
         vertices, faces = self.vertices.copy(), self.faces.astype(np.int32)
-        return replace(self, document=Document(suffix, vertices, faces, rewrite, names))
+        layout = (own := self.layout()) and (own[0].copy(), own[1].astype(np.int32))
+        colors = None if self.colors is None else self.colors.copy()
+        file = Document(suffix, vertices, faces, rewrite, names, layout, colors)
+        return replace(self, document=file)
+
+    def own_document(self) -> Document | None:
+        """`document`, unless the triangles or the number of vertices have changed since."""
+        file = self.document
+        alike = (
+            file and file.vertices.shape == self.vertices.shape and _same(file.faces, self.faces)
+        )
+        return file if alike else None
+
+    def measured(self, millimetres_per_unit: float) -> "Mesh":
+        """The same mesh, knowing its unit. What its file says comes first."""
+        return replace(self, millimetres_per_unit=self.millimetres_per_unit or millimetres_per_unit)
+
+    def check_paint(self) -> None:
+        """Users assign to `colors` and `uv`, so writers check them."""
+        if (colors := self.colors) is not None and not (
+            isinstance(colors, np.ndarray)
+            and colors.shape in [(len(self.vertices), width) for width in (3, 4)]
+            and 0 <= colors.min(initial=0) <= colors.max(initial=0) <= 255
+            and (colors.dtype.kind in "iu" or not 0 < colors.max(initial=0) <= 1)
+        ):
+            raise InputError("`colors` must be a (V, 3) or (V, 4) array of integers from 0 to 255.")
+        if self.uv is not None and len(self.faces):
+            if self.uv_faces is None:
+                raise InputError("`uv` has no `uv_faces`. Use `mesh.with_layout(uv)`.")
+            if not (self.document and self.document.has_layout_of(self)):
+                self.with_layout(self.uv, self.uv_faces)
 
     def named_parts(self) -> dict[str, np.ndarray]:
         """The file's objects, groups and materials by name, each as indices of `faces`."""
-        file = self.document
-        return file.names() if file and np.array_equal(file.faces, self.faces) else {}
+        return file.names() if (file := self.own_document()) else {}
 
     def set_file_layout(self, uv: np.ndarray, uv_corners: np.ndarray) -> None:
         """For readers: take a layout indexed by polygon corner, unless it holds no numbers."""
@@ -132,6 +175,10 @@ class Mesh:
         if points.shape[1:] != (2,) or indices.shape != self.faces.shape:
             raise InputError("A layout needs uv of shape (T, 2), and one row of uv_faces a face.")
         return replace(self, uv=points, uv_faces=indices, document=None)
+
+
+def _same(a: np.ndarray | None, b: np.ndarray | None) -> bool:
+    return a is b if a is None or b is None else np.array_equal(a, b)
 
 
 def _triangles(indices: ArrayLike, count: int, of: str) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gmapkit import _native
+from gmapkit import _mesh_native
 from gmapkit.mesh.threads import thread_count
 
 
@@ -11,7 +11,7 @@ class PointTree:
 
     def __init__(self, points: np.ndarray) -> None:
         self.points = points
-        self._tree = getattr(_native, f"PointTree{points.shape[1]}")(points)
+        self._tree = getattr(_mesh_native, f"PointTree{points.shape[1]}")(points)
 
     def nearest(self, points: np.ndarray, reach: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
         """The (...) distances and indices for (..., D) points; infinity and N beyond `reach`."""

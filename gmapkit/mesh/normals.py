@@ -1,8 +1,8 @@
-"""Surface normals, and how a file's own normals follow an edit."""
+"""Surface normals, and how a file's own normals and tangents follow an edit."""
 
 import numpy as np
 
-from gmapkit import _native
+from gmapkit import _mesh_native
 from gmapkit.mesh.matching import weld
 
 
@@ -16,7 +16,7 @@ def vertex_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     vertices = np.asarray(vertices)
     if vertices.ndim > 2:
         return np.stack([vertex_normals(one, faces) for one in vertices])
-    return _native.shared_normals(vertices, faces, faces, len(vertices))
+    return _mesh_native.shared_normals(vertices, faces, faces, len(vertices))
 
 
 def unit_vectors(vectors: np.ndarray) -> np.ndarray:
@@ -57,7 +57,7 @@ def turned_normals(
     touched[users[_any_corner(moved, faces)]] = True
     near = _any_corner(touched, users)
     old, new = (
-        _native.shared_normals(vertices, faces[near], users[near], len(touched)).T.take(
+        _mesh_native.shared_normals(vertices, faces[near], users[near], len(touched)).T.take(
             groups, axis=1
         )
         for vertices in (before, after)
@@ -68,6 +68,31 @@ def turned_normals(
     turned -= 2 * halfway * _dot(halfway, turned)
     changed = (old != new).any(axis=0) & old.any(axis=0) & new.any(axis=0)
     return np.where(changed & np.isfinite(turned).all(axis=0), turned, normals.T).T
+
+
+def turned_tangents(
+    tangents: np.ndarray,
+    normals: np.ndarray,
+    faces: np.ndarray,
+    before: np.ndarray,
+    after: np.ndarray,
+) -> np.ndarray:
+    """Carry (V, 3) tangents as if drawn on the surface, to lie across its new `normals`."""
+    touched = np.zeros(len(before), bool)
+    touched[faces[_any_corner((before != after).any(axis=1), faces)]] = True
+    faces = faces[_any_corner(touched, faces)]
+    (a, b), new_edges = (
+        (v[faces[:, 1:]] - v[faces[:, :1]]).swapaxes(0, 1) for v in (before, after)
+    )
+    across = unit_vectors(np.cross(a, b))
+    # How far each corner's tangent runs along either edge, times twice the triangle's area.
+    duals = np.stack([np.cross(b, across), np.cross(across, a)], axis=2)
+    carried = np.zeros_like(tangents)
+    np.add.at(carried, faces, tangents[faces] @ duals @ new_edges.swapaxes(0, 1))
+    normals = unit_vectors(normals)
+    turned = unit_vectors(carried - normals * dot(carried, normals)[:, None])
+    usable = touched & turned.any(axis=1) & np.isfinite(turned).all(axis=1)
+    return np.where(usable[:, None], turned, tangents)
 
 
 def _any_corner(flags: np.ndarray, faces: np.ndarray) -> np.ndarray:

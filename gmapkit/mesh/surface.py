@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from gmapkit import _native
+from gmapkit import _mesh_native
 from gmapkit.mesh.normals import triangle_normals
 from gmapkit.mesh.sampling import sample_counts, sample_triangles
 from gmapkit.mesh.threads import thread_count
@@ -38,8 +38,8 @@ class Surface:
         return self.vertices[self.faces].mean(axis=1)
 
     @cached_property
-    def _tree(self) -> _native.TriangleTree:
-        return _native.TriangleTree(self.vertices, self.faces)
+    def _tree(self) -> _mesh_native.TriangleTree:
+        return _mesh_native.TriangleTree(self.vertices, self.faces)
 
     def nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The (..., 3) nearest points on the surface, and the (...) triangles that they lie in."""

@@ -1,13 +1,44 @@
 """Sharing the work on one mesh among a few cores. Results never depend on how many there are."""
 
 import os
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 A = TypeVar("A")
 B = TypeVar("B")
 MAX_THREADS = 4  # the pieces of work take milliseconds, and more threads would only wait
+
+_blas_lock = threading.Lock()
+_blas_holders = 0
+_blas_before: dict[str, tuple[Any, int]] = {}
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS's idle threads would fight ours and torch's for the cores.
+
+    The limit is the whole process's, so the last of several overlapping blocks lifts it.
+    """
+    global _blas_holders
+    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+    with _blas_lock:
+        _blas_holders += 1
+        for library in libraries:
+            _blas_before.setdefault(library.filepath, (library, library.num_threads))
+            library.set_num_threads(1)
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_holders -= 1
+            while _blas_before and not _blas_holders:
+                library, threads = _blas_before.popitem()[1]
+                library.set_num_threads(threads)
 
 
 def thread_count() -> int:

@@ -6,7 +6,7 @@ Half-edge `3 * f + k` runs from corner `k` of triangle `f` to its next corner.
 import numpy as np
 from scipy import sparse
 
-from gmapkit import _native
+from gmapkit import _mesh_native
 from gmapkit.mesh.normals import triangle_normals
 
 
@@ -17,7 +17,7 @@ def half_edges(faces: np.ndarray) -> np.ndarray:
 
 def edge_table(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The (E, 2) distinct edges, each half-edge's (3F,) edge, and (E,) counts of triangles."""
-    edges, edge_of = _native.edge_table(faces, int(faces.max(initial=0)) + 1)
+    edges, edge_of = _mesh_native.edge_table(faces, int(faces.max(initial=0)) + 1)
     return edges, edge_of, np.bincount(edge_of)
 
 
@@ -50,7 +50,7 @@ def adjacency(faces: np.ndarray, vertex_count: int) -> sparse.csr_array:
 
 def group_labels(links: np.ndarray, count: int) -> np.ndarray:
     """(count,): a number that nodes share if a chain of (L, 2) links joins them."""
-    return _native.group_labels(links, count)
+    return _mesh_native.group_labels(links, count)
 
 
 def piece_labels(faces: np.ndarray) -> np.ndarray:
@@ -162,7 +162,7 @@ def distances_from(
     rows = sparse.csr_array(
         (np.tile(links.data, 2), (start, np.arange(len(start)))), (graph.shape[0], len(start))
     )
-    return _native.graph_distances(rows.indptr, end[rows.indices], rows.data, sources, limit)
+    return _mesh_native.graph_distances(rows.indptr, end[rows.indices], rows.data, sources, limit)
 
 
 def without_collapsed(faces: np.ndarray) -> np.ndarray:

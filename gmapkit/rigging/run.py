@@ -17,7 +17,6 @@ from gmapkit.mesh.face.prior import scan_prior
 from gmapkit.mesh.face.tongue import tongue_out
 from gmapkit.mesh.io import read_mesh
 from gmapkit.mesh.io.animation import add_animation
-from gmapkit.mesh.io.materials import with_materials
 from gmapkit.mesh.io.morph_targets import (
     read_morph_targets,
     save_glb,
@@ -54,7 +53,8 @@ class Rig:
         """Write a GLB file, with an animation of the curves in a CSV file. Returns notes."""
         own = set(target_names(self.mesh))
         new = {name: offsets for name, offsets in self.offsets.items() if name not in own}
-        gltf, notes = with_morph_targets(self.mesh, new, complete=True), []
+        notes: list[str] = []
+        gltf = with_morph_targets(self.mesh, new, complete=True, notes=notes)
         if kept := len(self.offsets) - len(new):
             notes.append(f"it has {kept} of these keys already, and keeps its own.")
         if animate is not None:
@@ -82,7 +82,7 @@ def rig(
     """
     notes: list[str] = []
     if isinstance(head, str | os.PathLike):
-        head, notes = with_materials(read_mesh(head), head)
+        head = read_mesh(head)
     if not len(head.faces):
         raise InputError("It is a point cloud, and a rig needs triangles. Mesh it first.")
     names = PartNames(head.named_parts(), rigid, follow)
@@ -94,7 +94,7 @@ def rig(
         notes.append(f"it has nothing to move for {', '.join(idle)}.")
     if parts.lips and parts.lips.is_open:
         notes.append("its mouth is open, and the keys are made for a face at rest.")
-    return Rig(head, offsets, parts.notes + notes)
+    return Rig(head.measured(fit.report.millimetres_per_unit), offsets, parts.notes + notes)
 
 
 def _fitted(mesh: Mesh, landmarks: Any = None, units: str | None = None) -> Registration:

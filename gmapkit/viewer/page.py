@@ -8,6 +8,7 @@ import io
 import re
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,15 +16,15 @@ from unittest.mock import patch
 
 import numpy as np
 from scipy.spatial.transform import Rotation
-from threadpoolctl import threadpool_limits
 
 from gmapkit.atomic import PathLike
 from gmapkit.errors import InputError
-from gmapkit.mesh.io import read_mesh
-from gmapkit.mesh.io.files import encoded
+from gmapkit.mesh.face.units import UNITS
+from gmapkit.mesh.io import glb, read_mesh
+from gmapkit.mesh.io.files import appearance, encoded
 from gmapkit.mesh.io.gltf import Gltf
-from gmapkit.mesh.io.materials import with_materials
 from gmapkit.mesh.mesh import Mesh
+from gmapkit.mesh.threads import one_blas_thread
 from gmapkit.models.contents import Contents
 from gmapkit.models.model import load_model
 from gmapkit.models.translation.placement import Handling
@@ -107,7 +108,7 @@ class Page:
     def _follow_controls(self) -> None:
         """Draw only the latest setting, however many arrive during one frame."""
         settled = True
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             while not self._closed.is_set():
                 if self._changed.wait(None if settled else SETTLING_S):
                     self._changed.clear()
@@ -191,16 +192,20 @@ def view(
     _viser()
     if not 1 <= port <= 65_000:
         raise InputError(f"The port must lie between 1 and 65,000, not {port}.")
-    notes: list[str] = []
     if isinstance(mesh, Mesh):
-        name, shown = f"head{mesh.document.suffix if mesh.document else '.ply'}", mesh
+        name = f"head{mesh.document.suffix if mesh.document else '.ply'}"
     else:
-        name, own = Path(mesh).name, read_mesh(mesh)
-        (shown, notes), mesh = with_materials(own, mesh), own
+        name, mesh = Path(mesh).name, read_mesh(mesh)
     if not len(mesh.faces):
         raise InputError("It is a point cloud, which has no surface to show. Mesh it first.")
     session = Session(model or load_model(), mesh, units, landmarks, Handling(rigid, follow))
-    session.notes += notes
+    shown = replace(mesh, millimetres_per_unit=UNITS["m"])  # the page scales it itself
+    if (
+        mesh.document
+        and mesh.document.suffix != ".glb"
+        and (look := appearance(mesh, session.notes))
+    ):
+        shown = glb.read(glb.encode(mesh, look))
     return Page(session, shown, name, port)
 
 

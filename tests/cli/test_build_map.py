@@ -2,11 +2,12 @@ import json
 
 import numpy as np
 import pytest
+import trimesh
 from click.testing import CliRunner
 from PIL import Image
 from support.sculpts import mask
 
-from gmapkit import GeometricMap, read_mesh, write_mesh
+from gmapkit import GeometricMap, Mesh, read_mesh, write_mesh
 from gmapkit_cli.main import main
 
 
@@ -93,3 +94,11 @@ def test_mistakes_are_explained_and_change_nothing(folder, arguments, cause):
     assert result.exit_code == 1
     assert cause in result.stderr
     assert {file: file.read_bytes() for file in folder.iterdir()} == before
+
+
+def test_a_mesh_with_no_face_is_named(folder):
+    torus = trimesh.creation.torus(3, 1)
+    write_mesh(Mesh(torus.vertices, torus.faces), folder / "ring.ply")
+    result = build_map("ring.ply -o ring.gmap")
+    assert result.exit_code == 1
+    assert "Cannot map ring.ply" in result.output

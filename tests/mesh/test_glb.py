@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import trimesh
 from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 
 from gmapkit import InputError, Mesh, read_mesh, write_mesh
 from gmapkit.mesh.io.gltf import INDEX_BUFFER, Gltf
@@ -73,7 +74,7 @@ def contents(path):
             return dense
         view, width = (
             root["bufferViews"][accessor["bufferView"]],
-            {"SCALAR": 1, "VEC3": 3}[accessor["type"]],
+            {"SCALAR": 1, "VEC3": 3, "VEC4": 4}[accessor["type"]],
         )
         start = 28 + size + view["byteOffset"] + accessor.get("byteOffset", 0)
         places = start + view.get("byteStride", 4 * width) * np.arange(accessor["count"])
@@ -182,8 +183,8 @@ def test_morph_targets_store_only_what_moves_and_read_back(tmp_path):
         (lambda root: root["accessors"][0].update(count=10**9), "claims 1,000,000,000"),
         (lambda root: root["accessors"][0].update(count=5), "claims 5"),
         (lambda root: root["nodes"][1].update(children=[0]), "several parents"),
-        (lambda root: root["buffers"][0].update(uri="other.bin"), "another file"),
-        (lambda root: root.update(extensionsUsed=["KHR_draco_mesh_compression"]), "compression"),
+        (lambda root: root["buffers"][0].update(uri="other.bin"), "needs the .bin file"),
+        (lambda root: root.update(extensionsRequired=["ACME_new_compression"]), "ACME"),
         (lambda root: root.update(buffers=["x"]), "not valid glTF"),
         (lambda root: root.update(meshes=3), "not valid glTF"),
         (lambda root: root.update(scenes=[{}]), "no mesh"),
@@ -227,3 +228,75 @@ def test_an_unknown_required_extension_is_refused_by_name(tmp_path):
     gltf.json["extensionsRequired"] = ["KHR_materials_unlit", "EXT_mesh_gpu_instancing"]
     with pytest.raises(InputError, match="EXT_mesh_gpu_instancing"):
         read_mesh(saved(gltf, tmp_path))
+
+
+def test_primitives_that_share_positions_keep_their_own_layouts_normals_and_colours(tmp_path):
+    gltf = Gltf({"asset": {"version": "2.0"}})
+    shared = gltf.add(SQUARE)
+    primitives = [
+        {
+            "attributes": {
+                "POSITION": shared,
+                "NORMAL": gltf.add(UP),
+                "TEXCOORD_0": gltf.add(SQUARE[:, :2] + k),
+                "COLOR_0": gltf.add(UP * k),
+            },
+            "indices": gltf.add(np.array([half], "<u2").T, INDEX_BUFFER),
+        }
+        for k, half in enumerate(([0, 1, 2], [0, 2, 3]))
+    ]
+    gltf.json["meshes"] = [{"primitives": primitives}]
+    mesh = read_mesh(saved(gltf, tmp_path))
+    assert mesh.uv[mesh.uv_faces].tolist() == [[[0, 0], [1, 0], [1, 1]], [[1, 1], [2, 2], [1, 2]]]
+    assert mesh.colors[:, 2].tolist() == [0, 0, 0, 255]
+    write_mesh(mesh.with_vertices(SQUARE[:, [0, 2, 1]]), tmp_path / "b.glb")
+    assert np.array_equal(read_mesh(tmp_path / "b.glb").vertices, SQUARE[:, [0, 2, 1]])
+    root, values = contents(tmp_path / "b.glb")
+    for primitive, own in zip(root["meshes"][0]["primitives"], mesh.faces, strict=True):
+        normals = values(primitive["attributes"]["NORMAL"])[own]
+        np.testing.assert_allclose(normals, [[0, -1, 0]] * 3, atol=1e-6)
+
+
+@pytest.mark.parametrize("turn", [[0, 0, 1], [0.3, -0.8, 0.5]])
+def test_tangents_turn_with_the_surface_even_within_its_plane(tmp_path, turn):
+    gltf, turn = Gltf({"asset": {"version": "2.0"}}), Rotation.from_rotvec(turn)
+    tangents = np.tile([0.6, 0.8, 0, -1], (4, 1))
+    attributes = {"POSITION": SQUARE, "NORMAL": UP, "TANGENT": tangents}
+    primitive = {"attributes": {name: gltf.add(rows) for name, rows in attributes.items()}}
+    gltf.json["meshes"] = [{"primitives": [primitive | {"mode": 6}]}]
+    mesh, expected = read_mesh(saved(gltf, tmp_path)), turn.apply(tangents[:, :3])
+    write_mesh(mesh.with_vertices(turn.apply(SQUARE)), tmp_path / "b.glb")
+    stored = contents(tmp_path / "b.glb")[1](2)
+    np.testing.assert_allclose(stored, np.c_[expected, tangents[:, 3]], atol=1e-6)
+    write_morph_targets(mesh, {"turned": turn.apply(SQUARE)}, tmp_path / "c.glb")
+    root, values = contents(tmp_path / "c.glb")
+    change = values(root["meshes"][0]["primitives"][0]["targets"][0]["TANGENT"])
+    np.testing.assert_allclose(tangents[:, :3] + change, expected, atol=1e-6)
+
+
+def test_colours_are_linear_in_the_file_and_every_byte_comes_back(tmp_path):
+    colours = np.arange(256, dtype=np.uint8).repeat(4).reshape(-1, 4)
+    write_mesh(Mesh(np.random.default_rng(0).random((256, 3)), colors=colours), tmp_path / "a.glb")
+    assert np.array_equal(read_mesh(tmp_path / "a.glb").colors, colours)
+    gltf = Gltf.parse((tmp_path / "a.glb").read_bytes())
+    stored = gltf.read(gltf.json["meshes"][0]["primitives"][0]["attributes"]["COLOR_0"])
+    np.testing.assert_allclose(stored[128], [0.21586] * 3 + [128 / 255], atol=1e-4)
+
+
+def test_new_colours_keep_the_rest_of_the_file(tmp_path):
+    mesh = read_mesh(saved(rigged(), tmp_path))
+    mesh.colors = np.arange(32, dtype=np.uint8).reshape(8, 4) * 8
+    write_mesh(mesh, tmp_path / "b.glb")
+    again = read_mesh(tmp_path / "b.glb")
+    assert np.array_equal(again.colors, mesh.colors)
+    assert list(read_morph_targets(again)) == ["lift"]
+
+
+@pytest.mark.parametrize("extras", ["made by hand", [1, 2], 7])
+def test_morph_targets_go_on_a_mesh_with_any_extras(tmp_path, extras):
+    gltf = rigged()
+    gltf.json["meshes"][0]["extras"] = extras
+    mesh = read_mesh(saved(gltf, tmp_path))
+    write_morph_targets(mesh, {"wide": 2 * mesh.vertices}, tmp_path / "b.glb")
+    assert list(read_morph_targets(read_mesh(tmp_path / "b.glb"))) == ["target 0", "wide"]
+    assert contents(tmp_path / "b.glb")[0]["meshes"][0]["extras"]["extras"] == extras

@@ -1,6 +1,9 @@
 import io
 import struct
+import subprocess
+import sys
 import zipfile
+from pathlib import Path
 
 import igl
 import numpy as np
@@ -9,7 +12,7 @@ import trimesh
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gmapkit import InputError, Mesh, read_mesh, write_mesh
+from gmapkit import InputError, Mesh, _mesh_native, read_mesh, write_mesh
 from gmapkit.mesh.io import SUFFIXES, files
 from gmapkit.mesh.mesh import Polygons
 
@@ -315,7 +318,7 @@ def npy(array, **options):
     ("suffix", "data", "message"),
     [
         (".obj", b"", "empty"),
-        (".fbx", OBJ, "formats are"),
+        (".fbx", OBJ, "FBX. Blender converts"),
         (".obj", OBJ.encode("utf-16"), "UTF-8"),
         (".obj", OBJ.replace("3 .5", "3 0,5"), "Line 9 .* comma"),
         (".obj", OBJ.replace("3 .5", "3 nan"), "Line 9 .* finite"),
@@ -416,3 +419,60 @@ def test_microsofts_words_for_what_is_not_finite_are_no_comment(tmp_path, word):
     header = f"ply\nformat ascii 1.0\nelement vertex 2\n{columns}end_header\n"
     (tmp_path / "a.ply").write_text(f"{header}{word} {word} {word} 1 2 3\n0 0 1 4 5 6\n")
     assert read_mesh(tmp_path / "a.ply").vertices.tolist() == [[1, 2, 3], [4, 5, 6]]
+
+
+def test_a_ply_with_positions_of_two_types_keeps_its_other_properties(tmp_path):
+    names = {"x": "<f4", "y": "<f8", "z": "<f4", "quality": "<f4"}
+    names |= {f"diffuse_{name}": "u1" for name in ("red", "green", "blue")}
+    types = {"<f4": "float", "<f8": "double", "u1": "uchar"}
+    header = "ply\nformat binary_little_endian 1.0\nelement vertex 2\n"
+    header += "".join(f"property {types[t]} {name}\n" for name, t in names.items()) + "end_header\n"
+    rows = np.array([(1, 2, 3, 0.5, 10, 20, 30), (4, 5, 6, 0.25, 1, 2, 3)], list(names.items()))
+    mesh = read_mesh(saved(tmp_path, ".ply", header.encode() + rows.tobytes()))
+    assert mesh.colors.tolist() == [[10, 20, 30], [1, 2, 3]]
+    write_mesh(mesh.with_vertices(mesh.vertices + 0.1), tmp_path / "b.ply")
+    for axis in "xyz":
+        rows[axis] = rows[axis].astype(float) + 0.1
+    assert (tmp_path / "b.ply").read_bytes() == header.encode() + rows.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("keyword", "rest"),
+    [
+        ("CSTOFF", "10 20 30 255 .5 .25"),
+        ("NCOFF", "10 20 30 255 0 0 1"),
+        ("NCSTOFF", "10 20 30 255 0 0 1 .5 .25"),
+        ("STCNOFF", "0 0 1 10 20 30 255 .5 .25"),
+    ],
+)
+def test_off_as_meshlab_and_geomview_write_it(tmp_path, keyword, rest):
+    lines = [keyword, "3 1 0", *(f"{p} {rest}" for p in ("0 0 0", "1 0 0", "0 1 0")), "3 0 1 2"]
+    mesh = read_mesh(saved(tmp_path, ".off", "\n".join(lines).encode()))
+    assert mesh.colors.tolist() == [[10, 20, 30]] * 3
+    assert "ST" not in keyword or mesh.uv.tolist() == [[0.5, 0.75]] * 3
+    write_mesh(mesh.with_vertices(mesh.vertices[:, [0, 2, 1]]), tmp_path / "b.off")
+    written = np.array((tmp_path / "b.off").read_text().splitlines()[2].split()[3:], float)
+    assert written.tolist() == [float(word) for word in rest.replace("0 0 1", "0 -1 0").split()]
+
+
+@pytest.mark.parametrize("suffix", [".obj", ".ply", ".glb", ".gltf"])
+def test_edits_to_the_layout_and_colours_are_written(tmp_path, suffix):
+    mesh = Mesh(np.eye(3), [[0, 1, 2]], colors=np.full((3, 3), 7, np.uint8))
+    write_mesh(mesh.with_layout(np.eye(3, 2)), path := tmp_path / f"a{suffix}")
+    for name, value in [("uv", 0.25), ("colors", 99)]:
+        mesh = read_mesh(path)
+        getattr(mesh, name)[1] = value
+        write_mesh(mesh, path)
+        np.testing.assert_allclose(getattr(read_mesh(path), name), getattr(mesh, name))
+    for wrong in (np.full((3, 3), 0.5), np.ones((2, 3), int), np.full((3, 3), 300)):
+        mesh.colors = wrong
+        with pytest.raises(InputError, match="0 to 255"):
+            write_mesh(mesh, path)
+
+
+def test_reading_a_mesh_loads_neither_torch_nor_the_kernels_that_need_its_openmp(tmp_path):
+    code = "import sys, gmapkit; gmapkit.read_mesh(sys.argv[1]); print(*sys.modules)"
+    command = [sys.executable, "-c", code, saved(tmp_path, ".obj", b"v 0 0 0")]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert not {"torch", "gmapkit._native"} & set(loaded)
+    assert b"libgomp" not in Path(_mesh_native.__file__).read_bytes()

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.scans import face_mesh
 
 from gmapkit import Mesh
 from gmapkit.mesh.matching import match_vertices, same_topology, weld
@@ -73,3 +74,19 @@ def test_weld_groups_equal_rows_in_order_of_appearance(rows):
     distinct = list(dict.fromkeys(rows))
     assert first.tolist() == [rows.index(row) for row in distinct]
     assert group.tolist() == [distinct.index(row) for row in rows]
+
+
+@pytest.mark.parametrize("count", [20, 200])
+def test_a_cloud_with_a_few_points_out_of_order_is_not_registered(count):
+    face, order = face_mesh(), np.random.default_rng(0).permutation(count)
+    points = face.vertices.copy()
+    points[-count:] = points[-count:][order]
+    assert not same_topology(Mesh(points), face)
+    assert not same_topology(face, Mesh(points))
+
+
+def test_a_noisy_cloud_with_an_open_mouth_and_a_spike_is_registered():
+    points = face_mesh("mouth_stretch", seed=3).vertices
+    points = points + np.random.default_rng(0).normal(0, 0.2, points.shape)
+    points[100] += 30
+    assert same_topology(Mesh(points / 10), face_mesh())

@@ -40,3 +40,7 @@ def random_motion(seed, scale=1.0):
 
 def moved(mesh, motion):
     return mesh.with_vertices(motion.apply(mesh.vertices))
+
+
+def face_mesh(expression="neutral", seed=0):
+    return Mesh(true_face(expression, seed), FaceGenerator().template.faces)

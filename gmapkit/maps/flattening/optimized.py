@@ -6,7 +6,6 @@ import igl
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
-from threadpoolctl import threadpool_limits
 
 from gmapkit.maps.flattening import outline
 from gmapkit.maps.flattening.descent import Energy, descend
@@ -17,6 +16,7 @@ from gmapkit.maps.flattening.scaffold import scaffold
 from gmapkit.maps.flattening.unknowns import Unknowns, without_pairs
 from gmapkit.mesh import topology
 from gmapkit.mesh.face.region import FaceRegion
+from gmapkit.mesh.threads import one_blas_thread
 from gmapkit.progress import Progress
 
 # Weights: of the scaffold's triangles, the pull on unpaired vertices, and the distortion
@@ -36,7 +36,7 @@ CRUSHED_AREA_RATIO = 0.03
 
 
 # The arrays are too small to parallelize, and BLAS's idle threads would fight torch's for cores.
-@threadpool_limits.wrap(1, "blas")
+@one_blas_thread()
 def optimized_layout(
     region: FaceRegion, size: tuple[int, int], pins: np.ndarray, progress: Progress
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ from gmapkit.mesh import topology
 from gmapkit.mesh.alignment import rigid_fit
 from gmapkit.mesh.cholesky import Cholesky
 from gmapkit.mesh.face.anatomy import EYES_AND_MOUTH, MIRROR
-from gmapkit.mesh.face.learned_shapes import load_learned_shapes
+from gmapkit.mesh.face.learned_shapes import load_learned_mean, load_learned_shapes
 from gmapkit.mesh.face.model import ANCESTRIES, load_face_model
 from gmapkit.mesh.face.shape_fit import ShapeModel
 from gmapkit.mesh.laplacian import laplacian
@@ -94,6 +94,12 @@ def scan_prior() -> ShapeModel:
         resting=np.zeros(len(names)),
         coarse=sculpted.coarse + len(expressions),
     )
+
+
+@cache
+def scan_size() -> float:
+    """How many times as large as the priors' mean the mean of scans is."""
+    return float(rigid_fit(bundled_prior().mean, load_learned_mean(), scale=True).scale)
 
 
 def transfer_prior(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmapkit import _native
+from gmapkit import _mesh_native
 from gmapkit.mesh.alignment import IDENTITY, Similarity, rotation_matrices
 from gmapkit.mesh.correspondence import NO_LANDMARKS, Landmarks, Matcher, Pairs
 from gmapkit.mesh.face.search import UNSEEN_SCORE
@@ -134,7 +134,7 @@ def _jacobian(
     model: ShapeModel, shape: np.ndarray, count: int, ids: np.ndarray, planes: np.ndarray
 ) -> np.ndarray:
     """How each vertex moves along its plane's normal, by turn, shift, scale and `count` modes."""
-    return _native.shape_jacobian(shape, model.modes, model.warps, count, ids, planes)
+    return _mesh_native.shape_jacobian(shape, model.modes, model.warps, count, ids, planes)
 
 
 def _step(model: ShapeModel, shape: np.ndarray, fit: Fit, pairs: Pairs) -> tuple[Fit, np.ndarray]:

@@ -10,6 +10,8 @@ UNITS = {"m": 1000.0, "dm": 100.0, "cm": 10.0, "mm": 1.0, "um": 0.001, "in": 25.
 
 # A face's size over that of a reference face: from a small child to a very large adult.
 PLAUSIBLE_RATIOS = (0.65, 1.4)
+# Inches are rare, and would otherwise explain every second size.
+INCH_RATIOS = (0.82, 1.22)
 # Without a reference: the diameter of anything from a tight crop of a face to a bust.
 PLAUSIBLE_DIAMETERS_MM = (100.0, 700.0)
 USUAL_DIAMETER_MM = 220.0
@@ -22,24 +24,36 @@ def millimetres_per_unit(
 ) -> float:
     """The factor that takes `vertices` (V, 3) to millimetres.
 
-    It is that of `units` where given, and otherwise the power of ten that gives the face a
-    plausible size, so its real size is kept. Where none does, the factor gives it the usual
-    size instead, and `unit_name` of that factor is None. `reference` holds the corresponding
-    points of another face, in millimetres, which makes the judgement much sharper.
+    It is that of `units` where given, and otherwise a `plausible_unit`. `reference` holds the
+    corresponding points of another face, in millimetres. Without it only the extent is known, which
+    tells no more than a power of ten: `size.unit_of_face` does better.
     """
     if units is not None:
         return named_unit(units)
     radii = _radii(vertices)
-    if reference is None:
-        size, usual = 2 * float(np.quantile(radii, 0.99)), USUAL_DIAMETER_MM
-        low, high = PLAUSIBLE_DIAMETERS_MM
-    else:
-        size, usual = float(radii.mean()), float(_radii(reference).mean())
-        low, high = (usual * ratio for ratio in PLAUSIBLE_RATIOS)
+    size = 2 * float(np.quantile(radii, 0.99)) if reference is None else float(radii.mean())
     if not 1e-30 < size < 1e30:
         raise InputError(f"The mesh has no usable size: it is {size:g} units across.")
-    power = 10.0 ** math.ceil(math.log10(low / size))
-    return power if size * power <= high else usual / size
+    if reference is not None:
+        return plausible_unit(float(_radii(reference).mean()) / size)
+    low, high = PLAUSIBLE_DIAMETERS_MM
+    return _power_of_ten(low / size, high / size) or USUAL_DIAMETER_MM / size
+
+
+def plausible_unit(usual: float) -> float:
+    """The millimetres per unit of a face to which the factor `usual` gives the usual size.
+
+    It is a power of ten or an inch, so that real size is kept. Where none of those fits it is
+    `usual` itself, whose `unit_name` is None.
+    """
+    if INCH_RATIOS[0] < UNITS["in"] / usual < INCH_RATIOS[1]:
+        return UNITS["in"]
+    return _power_of_ten(usual * PLAUSIBLE_RATIOS[0], usual * PLAUSIBLE_RATIOS[1]) or usual
+
+
+def _power_of_ten(low: float, high: float) -> float | None:
+    power = 10.0 ** math.ceil(math.log10(low))
+    return power if power <= high else None
 
 
 def unit_name(millimetres: float) -> str | None:

@@ -17,6 +17,21 @@ def byte_colors(colors: np.ndarray, full: float | None = None) -> np.ndarray:
     return np.rint(colors.clip(max=full) * (255 / full)).astype(np.uint8)
 
 
+def linear_light(colors: np.ndarray) -> np.ndarray:
+    """From (V, 3) or (V, 4) sRGB bytes to (V, 4) linear fractions, as glTF holds them."""
+    rgba = np.c_[colors, np.full(len(colors), 255)][:, :4] / 255
+    rgb = rgba[:, :3]
+    rgb[:] = np.where(rgb > 0.04045, ((rgb + 0.055) / 1.055) ** 2.4, rgb / 12.92)
+    return rgba
+
+
+def srgb_bytes(rgba: np.ndarray) -> np.ndarray:
+    """Undo `linear_light`."""
+    rgb = np.fmax(rgba[:, :3], 0)
+    rgb = np.where(rgb > 0.0031308, 1.055 * rgb ** (1 / 2.4) - 0.055, 12.92 * rgb)
+    return byte_colors(np.c_[rgb, rgba[:, 3]], 1)
+
+
 def strip_triangles(indices: np.ndarray) -> np.ndarray:
     """The (F, 3) triangles of triangle strips, in which -1 starts a new strip."""
     place = np.arange(len(indices))

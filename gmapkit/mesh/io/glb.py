@@ -1,103 +1,53 @@
 """Binary glTF. Its meshes are read as one, placed as the scene shows them."""
 
-import struct
 from collections import Counter, defaultdict
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
-from gmapkit.errors import InputError
-from gmapkit.mesh.io.conventions import byte_colors
-from gmapkit.mesh.io.gltf import INDEX_BUFFER, Gltf, Json
-from gmapkit.mesh.io.gltf_scene import POINTS, SEAM_COPIES, Part, scene_parts
+from gmapkit.mesh.face.units import UNITS
+from gmapkit.mesh.io.appearance import Appearance, Material
+from gmapkit.mesh.io.conventions import linear_light, srgb_bytes
+from gmapkit.mesh.io.gltf import INDEX_BUFFER, MALFORMED, Gltf, Json, valid_gltf
+from gmapkit.mesh.io.gltf_geometry import Scene
+from gmapkit.mesh.io.gltf_materials import add_materials
+from gmapkit.mesh.io.gltf_scene import POINTS, SEAM_COPIES, Part, scene_parts, transformed
 from gmapkit.mesh.matching import weld
 from gmapkit.mesh.mesh import Document, Mesh
-from gmapkit.mesh.normals import normal_users, turned_normals, unit_vectors, vertex_normals
-
-# What JSON of the wrong shape raises as it is walked.
-MALFORMED = (
-    ArithmeticError,
-    AttributeError,
-    LookupError,
-    RecursionError,
-    TypeError,
-    ValueError,
-    struct.error,
-)
+from gmapkit.mesh.normals import vertex_normals
 
 
-class Scene:
-    """A parsed GLB file, and what moving its vertices does to each of its parts."""
+@valid_gltf()
+def read(data: bytes) -> Mesh:
+    scene = Scene(data)
+    uv, colors = scene.attribute("TEXCOORD_0", 2, np.nan), scene.attribute("COLOR_0", 4, 1)
+    mesh = Mesh(scene.points[scene.own_points], scene.vertex_ids[scene.triangles])
+    if uv is not None and np.isfinite(uv).all():
+        mesh.uv, mesh.uv_faces = uv, scene.triangles
+    if colors is not None:
+        mesh.colors = srgb_bytes(colors[scene.own_points])
+    mesh.millimetres_per_unit = UNITS["m"]
+    return mesh.with_document(".glb", partial(_rewrite, data), partial(_names, data))
 
-    @np.errstate(all="ignore")  # what is not finite is refused afterwards
-    def __init__(self, data: bytes) -> None:
-        self.gltf = Gltf.parse(data)
-        self.parts = scene_parts(self.gltf)
-        if not self.parts:
-            raise InputError("Its scene has no mesh.")
-        self.vertex_ids = np.concatenate([part.vertex_ids for part in self.parts])
-        self._ends = np.cumsum([len(part.positions) for part in self.parts])
-        self.points = np.concatenate(
-            [part.positions @ part.linear.T + part.matrix[:3, 3] for part in self.parts]
-        )
-        self.triangles = np.concatenate(
-            [
-                part.triangles(self.gltf) + end - len(part.positions)
-                for part, end in zip(self.parts, self._ends, strict=True)
-            ]
-        )
-        self.normals = self.attribute("NORMAL", 3, missing=0)
 
-    @np.errstate(invalid="ignore")
-    def attribute(self, name: str, width: int, missing: float) -> np.ndarray | None:
-        """An attribute at every point, if any part has it."""
-        if not any(name in part.attributes for part in self.parts):
-            return None
-        values = np.full((len(self.points), width), missing, np.float64)
-        for part, rows in zip(self.parts, np.split(values, self._ends[:-1]), strict=True):
-            if name in part.attributes:
-                stored = self.gltf.read(part.attributes[name])[:, :width]
-                rows[:, : stored.shape[1]] = stored
-                if name == "TEXCOORD_0":
-                    transform = part.texture_transform(self.gltf)
-                    rows[:] = rows @ transform[:, :2].T + transform[:, 2]
-        return values
-
-    @np.errstate(invalid="ignore")
-    def changes(self, points: np.ndarray) -> list[dict[str, np.ndarray]]:
-        """What to add to each part's POSITION and NORMAL to take the scene's points to `points`."""
-        changes = [
-            {"POSITION": moved @ np.linalg.pinv(part.linear).T}
-            for part, moved in zip(self.parts, self._split(points - self.points), strict=True)
-        ]
-        if self.normals is None:
-            return changes
-        local, (world, users) = self._split(self.normals), self._shading
-        turned = turned_normals(world, *users, self.triangles, self.points, points)
-        for part, change, old, new, differs in zip(
-            self.parts,
-            changes,
-            local,
-            self._split(turned),
-            self._split(turned != world),
-            strict=True,
-        ):
-            if "NORMAL" in part.attributes:
-                difference = unit_vectors(new @ part.linear) - old
-                change["NORMAL"] = np.where(differs.any(axis=1, keepdims=True), difference, 0)
-        return changes
-
-    @cached_property
-    def _shading(self) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
-        """The normals in the world, and which of them turn as one."""
-        assert self.normals is not None
-        local = zip(self.parts, self._split(self.normals), strict=True)
-        world = np.concatenate([n @ np.linalg.pinv(part.linear) for part, n in local])
-        return world, normal_users(world, self.points, self.triangles)
-
-    def _split(self, rows: np.ndarray) -> list[np.ndarray]:
-        return np.split(rows, self._ends[:-1])
+@valid_gltf("The file that it came from is")
+def rewritten(mesh: Mesh, file: Document) -> bytes | None:
+    """The mesh's own file with its changes. None if it has a layout that is cut in another way."""
+    data, layout = file.rewrite(file, mesh.vertices), mesh.layout()
+    new_layout, new_colours = not file.has_layout_of(mesh), not file.has_colours_of(mesh)
+    if not (new_layout or new_colours):
+        return data
+    scene = Scene(data)
+    if new_layout and not (layout and np.array_equal(layout[1], scene.triangles)):
+        return None
+    if layout and new_layout:
+        for part, uv in zip(scene.parts, scene.split(layout[0][: len(scene.points)]), strict=True):
+            _set(part, "TEXCOORD_0", scene.gltf.add(transformed(uv, part.texture, back=True)))
+    for part in scene.parts if new_colours else ():
+        colours = None if mesh.colors is None else _add_colours(scene.gltf, mesh, part.vertex_ids)
+        _set(part, "COLOR_0", colours)
+    return scene.gltf.to_bytes()
 
 
 def _rewrite(data: bytes, file: Document, vertices: np.ndarray) -> bytes:
@@ -105,35 +55,21 @@ def _rewrite(data: bytes, file: Document, vertices: np.ndarray) -> bytes:
         return data
     scene = Scene(data)
     gltf, changes = scene.gltf, scene.changes(vertices[scene.vertex_ids])
-    edits = [
-        (part, name, change[name])
-        for part, change in zip(scene.parts, changes, strict=True)
-        for name in change
-    ]
-    users = Counter(gltf.storage(part.attributes[name]) for part, name, _ in edits)
-    for part, name, difference in edits:
+    # The parts of a mesh that share positions are the same vertices, and must go on sharing them.
+    edits: dict[tuple[int, str, int], tuple[np.ndarray, list[Part]]] = {}
+    for number, (part, change) in enumerate(zip(scene.parts, changes, strict=True)):
+        for name, difference in change.items():
+            owner = id(part.mesh) if name == "POSITION" else number
+            edits.setdefault((owner, name, part.attributes[name]), (difference, []))[1].append(part)
+    users = Counter(gltf.storage(old) for _, _, old in edits)
+    for (_, name, old), (difference, parts) in edits.items():
         if difference.any():
-            old = part.attributes[name]
-            shared = users[gltf.storage(old)] > 1
-            _point_at(part, name, gltf.replace(old, gltf.read(old) + difference, shared))
+            values = gltf.read(old).astype(np.float64)
+            values[:, :3] += difference
+            new = gltf.replace(old, values, shared=users[gltf.storage(old)] > 1)
+            for part in parts:
+                _set(part, name, new)
     return gltf.to_bytes()
-
-
-def read(data: bytes) -> Mesh:
-    try:
-        scene = Scene(data)
-        uv, colors = scene.attribute("TEXCOORD_0", 2, np.nan), scene.attribute("COLOR_0", 4, 1)
-        own = np.unique(scene.vertex_ids, return_index=True)[1]
-        mesh = Mesh(scene.points[own], scene.vertex_ids[scene.triangles])
-    except InputError:
-        raise
-    except MALFORMED as error:
-        raise InputError(f"It is not valid glTF ({error!r}). Export it again.") from error
-    if uv is not None and np.isfinite(uv).all():
-        mesh.uv, mesh.uv_faces = uv, scene.triangles
-    if colors is not None:
-        mesh.colors = byte_colors(colors[own], 1)
-    return mesh.with_document(".glb", partial(_rewrite, data), partial(_names, data))
 
 
 def _names(data: bytes) -> dict[str, np.ndarray]:
@@ -152,9 +88,9 @@ def _names(data: bytes) -> dict[str, np.ndarray]:
     return {name: np.unique(np.concatenate(each)) for name, each in runs.items()}
 
 
-def encode(mesh: Mesh, slots: np.ndarray | None = None) -> bytes:
-    """Triangles of equal (F,) `slots` get a material of their own, in the order of those."""
-    skin = {"baseColorFactor": [0.8, 0.8, 0.8, 1], "metallicFactor": 0, "roughnessFactor": 0.6}
+def encode(mesh: Mesh, look: Appearance | None = None) -> bytes:
+    """The triangles are sorted by material."""
+    mesh = look.laid_on(mesh) if look else mesh
     attributes: Json = {}
     primitive: Json = {"attributes": attributes, "material": 0}
     gltf = Gltf(
@@ -164,7 +100,6 @@ def encode(mesh: Mesh, slots: np.ndarray | None = None) -> bytes:
             "scenes": [{"nodes": [0]}],
             "nodes": [{"mesh": 0}],
             "meshes": [{"primitives": [primitive]}],
-            "materials": [{"pbrMetallicRoughness": skin, "doubleSided": True}],
         }
     )
     vertex_ids, triangles = np.arange(len(mesh.vertices)), mesh.faces
@@ -175,15 +110,16 @@ def encode(mesh: Mesh, slots: np.ndarray | None = None) -> bytes:
             primitive["extras"] = {SEAM_COPIES: vertex_ids[len(mesh.vertices) :].tolist()}
     attributes["POSITION"] = gltf.add(mesh.vertices[vertex_ids])
     if mesh.colors is not None:
-        rgba = np.c_[mesh.colors, np.full(len(mesh.colors), 255)][vertex_ids, :4]
-        attributes["COLOR_0"] = gltf.add(rgba.astype(np.uint8), normalized=True)
+        attributes["COLOR_0"] = _add_colours(gltf, mesh, vertex_ids)
+    plain = Material() if mesh.colors is None else Material(colour=(1, 1, 1, 1))
+    slots = np.unique(look.slots).tolist() if look else []
+    add_materials(gltf, [look.materials[slot] for slot in slots] if look else [plain])
     if len(triangles):
         normals = vertex_normals(mesh.vertices, mesh.faces)
         normals[~normals.any(axis=1), 2] = 1  # glTF allows unit normals only
         attributes["NORMAL"] = gltf.add(normals[vertex_ids])
-        groups = [triangles] if slots is None else [triangles[slots == s] for s in np.unique(slots)]
+        groups = [triangles[look.slots == slot] for slot in slots] if look else [triangles]
         indices = (gltf.add(each.reshape(-1, 1).astype("<u4"), INDEX_BUFFER) for each in groups)
-        gltf.json["materials"] *= len(groups)
         gltf.json["meshes"][0]["primitives"] = [
             primitive | {"material": slot, "indices": each} for slot, each in enumerate(indices)
         ]
@@ -204,8 +140,16 @@ def _split_at_seams(
     return points[first, 0].astype(np.int64), group[count:].reshape(-1, 3), points[first, 1:]
 
 
-def _point_at(part: Part, name: str, accessor: int) -> None:
-    old = part.attributes[name]
+def _add_colours(gltf: Gltf, mesh: Mesh, vertex_ids: np.ndarray) -> int:
+    assert mesh.colors is not None
+    # Linear bytes would merge the dark shades.
+    shorts = np.rint(linear_light(mesh.colors[vertex_ids]) * 65535).astype("<u2")
+    return gltf.add(shorts, normalized=True)
+
+
+def _set(part: Part, name: str, accessor: int | None) -> None:
     for primitive in part.primitives:
-        if primitive["attributes"].get(name) == old:
+        if accessor is None:
+            primitive["attributes"].pop(name, None)
+        else:
             primitive["attributes"][name] = accessor

@@ -1,8 +1,9 @@
 """The GLB container of glTF 2.0: its JSON, its binary buffer, and the accessors into it."""
 
 import json
-import re
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,9 +17,26 @@ Json = dict[str, Any]
 COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
 VERTEX_BUFFER, INDEX_BUFFER = 34962, 34963
-COMPRESSIONS = {"KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression"}
-# Extensions that are understood, or that leave the geometry alone.
-HARMLESS = re.compile(r"KHR_mesh_quantization|[A-Z]+_(materials|texture|lights|xmp|animation)_\w+")
+# What JSON of the wrong shape raises as it is walked, and the decoders for damaged data.
+MALFORMED = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+    struct.error,
+)
+
+
+@contextmanager
+def valid_gltf(what: str = "It is") -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except MALFORMED as error:
+        raise InputError(f"{what} not valid glTF ({error!r:.200}). Export it again.") from error
 
 
 @dataclass
@@ -30,7 +48,7 @@ class Gltf:
     @classmethod
     def parse(cls, data: bytes) -> "Gltf":
         if len(data) < 20 or data[:8] != b"glTF\2\0\0\0" or data[16:20] != b"JSON":
-            raise InputError("It is not a binary glTF 2.0 file. Export it as .glb.")
+            raise InputError("It is not a glTF 2.0 file. Export it again.")
         length, text_length = struct.unpack_from("<2I", data, 8)
         check_claim(length, len(data), "bytes")
         check_claim(text_length, length - 20, "bytes of JSON")
@@ -41,11 +59,6 @@ class Gltf:
             gltf.buffer = bytearray(data[rest + 8 : rest + 8 + size])
             rest += 8 + size
         gltf.other_chunks = data[rest:length]
-        if used := COMPRESSIONS.intersection(gltf.json.get("extensionsUsed", ())):
-            raise InputError(f"It uses {min(used)}. Export it again without compression.")
-        for name in gltf.json.get("extensionsRequired", ()):
-            if not HARMLESS.fullmatch(name):
-                raise InputError(f"It needs the extension {name[:60]}. Export it without that.")
         return gltf
 
     def to_bytes(self) -> bytes:
@@ -126,6 +139,11 @@ class Gltf:
             accessor.update(_bounds(stored))
         return index
 
+    def view_bytes(self, index: int) -> bytes:
+        view = self.json["bufferViews"][index]
+        start = view.get("byteOffset", 0)
+        return bytes(self.buffer[start : start + view["byteLength"]])
+
     def storage(self, index: int) -> tuple[int, int]:
         """Where an accessor starts. Accessors that agree on this share their values."""
         accessor = self.json["accessors"][index]
@@ -137,7 +155,7 @@ class Gltf:
             np.dtype(COMPONENTS[component]),
         )
         if view["buffer"] != 0 or self.json["buffers"][0].get("uri"):
-            raise InputError("Its geometry is in another file. Export it as one .glb file.")
+            raise ValueError("a view has no buffer")
         size, offset = dtype.itemsize * width, reference.get("byteOffset", 0)
         stride = max(view.get("byteStride", size), size)
         check_claim(count, (view["byteLength"] - offset - size) // stride + 1, "values")

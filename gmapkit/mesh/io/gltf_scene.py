@@ -18,7 +18,7 @@ SEAM_COPIES = "seamCopiesOf"
 
 @dataclass(eq=False)
 class Part:
-    """The primitives of one placed mesh that share their positions."""
+    """The primitives of one placed mesh that share all their attributes."""
 
     node: Json
     mesh: Json
@@ -26,6 +26,7 @@ class Part:
     matrix: np.ndarray
     positions: np.ndarray
     vertex_ids: np.ndarray  # the vertex of the whole mesh at each of the positions
+    texture: Json  # how its material uses the first layout
 
     @property
     def attributes(self) -> Json:
@@ -34,18 +35,6 @@ class Part:
     @property
     def linear(self) -> np.ndarray:
         return self.matrix[:3, :3]
-
-    def texture_transform(self, gltf: Gltf) -> np.ndarray:
-        """(2, 3): from stored uv to its material's, which is how quantized uv is expanded."""
-        slot = self.primitives[0].get("material")
-        material = {} if slot is None else gltf.json["materials"][slot]
-        entries = {**material.get("pbrMetallicRoughness", {}), **material}
-        textures = [each for name, each in entries.items() if name.endswith("Texture")]
-        first: Json = next((each for each in textures if not each.get("texCoord")), {})
-        transform = first.get("extensions", {}).get("KHR_texture_transform", {})
-        cos, sin = np.cos(angle := float(transform.get("rotation", 0))), np.sin(angle)
-        linear = np.array([[cos, sin], [-sin, cos]]) * np.array(transform.get("scale", 1), float)
-        return np.c_[linear, np.array(transform.get("offset", (0, 0)), float)]
 
     def triangles(self, gltf: Gltf, primitives: list[Json] | None = None) -> np.ndarray:
         """(F, 3) indices of the positions, counter-clockwise in the world."""
@@ -66,20 +55,47 @@ def scene_parts(gltf: Gltf) -> list[Part]:
             node["mesh"], mesh = len(gltf.json["meshes"]), copy.deepcopy(mesh)
             gltf.json["meshes"].append(mesh)
         seen.add(node["mesh"])
-        by_positions: dict[int, list[Json]] = {}
+        by_positions: dict[int, dict[str, list[Json]]] = {}
         for primitive in mesh["primitives"]:
             if (accessor := primitive["attributes"].get("POSITION")) is not None:
-                by_positions.setdefault(accessor, []).append(primitive)
+                transform = _texture_of(gltf, primitive).get("extensions")
+                rest = repr((sorted(primitive["attributes"].items()), transform))
+                by_positions.setdefault(accessor, {}).setdefault(rest, []).append(primitive)
                 corners += abs(gltf.json["accessors"][primitive.get("indices", accessor)]["count"])
         check_claim(corners, 6 * MAX_ELEMENTS, "corners")
-        for accessor, primitives in by_positions.items():
-            stored += gltf.json["accessors"][accessor]["count"]
+        for accessor, groups in by_positions.items():
+            stored += len(groups) * gltf.json["accessors"][accessor]["count"]
             check_claim(stored, MAX_ELEMENTS, "vertices")
             positions = gltf.read(accessor).astype(np.float64)
-            own = _own_vertices(primitives[0], positions)
-            parts.append(Part(node, mesh, primitives, matrix, positions, vertices + own))
+            own = _own_vertices(next(iter(groups.values()))[0], positions)
+            for primitives in groups.values():
+                texture = _texture_of(gltf, primitives[0])
+                parts.append(
+                    Part(node, mesh, primitives, matrix, positions, vertices + own, texture)
+                )
             vertices += int(own.max(initial=-1)) + 1
     return parts
+
+
+def colour_texture(material: Json) -> Json:
+    return material.get("pbrMetallicRoughness", {}).get("baseColorTexture", {})
+
+
+def transformed(uv: np.ndarray, texture: Json, back: bool = False) -> np.ndarray:
+    """From stored uv to a texture's, which is how quantized uv is expanded."""
+    transform = texture.get("extensions", {}).get("KHR_texture_transform", {})
+    cos, sin = np.cos(angle := float(transform.get("rotation", 0))), np.sin(angle)
+    linear = np.array([[cos, sin], [-sin, cos]]) * np.array(transform.get("scale", 1), float)
+    offset = np.array(transform.get("offset", (0, 0)), float)
+    return (uv - offset) @ np.linalg.pinv(linear).T if back else uv @ linear.T + offset
+
+
+def _texture_of(gltf: Gltf, primitive: Json) -> Json:
+    slot = primitive.get("material")
+    material = {} if slot is None else gltf.json["materials"][slot]
+    entries = {**material.get("pbrMetallicRoughness", {}), **material}
+    textures = [colour_texture(material), *(v for k, v in entries.items() if k.endswith("Texture"))]
+    return next((each for each in textures if each and not each.get("texCoord")), {})
 
 
 def _own_vertices(primitive: Json, positions: np.ndarray) -> np.ndarray:

@@ -1,16 +1,18 @@
 """A GLB file that holds several shapes of one mesh as named morph targets (shape keys)."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
 
 from gmapkit.atomic import PathLike, atomic_path
 from gmapkit.errors import InputError
-from gmapkit.mesh.io import glb
-from gmapkit.mesh.io.files import encoded
-from gmapkit.mesh.io.gltf import Gltf, Json
+from gmapkit.mesh.face.units import UNITS
+from gmapkit.mesh.io.files import GLTF_SUFFIXES, encoded, metres_per_unit
+from gmapkit.mesh.io.gltf import Gltf, Json, valid_gltf
+from gmapkit.mesh.io.gltf_geometry import Scene
+from gmapkit.mesh.io.gltf_packing import as_text
 from gmapkit.mesh.io.limits import check_claim
 from gmapkit.mesh.mesh import Mesh
 
@@ -29,28 +31,34 @@ def write_morph_targets(mesh: Mesh, shapes: Mapping[str, np.ndarray], path: Path
 
 
 def check_glb_name(path: PathLike) -> None:
-    if Path(path).suffix.lower() != ".glb":
-        raise InputError(f"Only a .glb file holds morph targets, and {path} is not one.")
+    if Path(path).suffix.lower() not in GLTF_SUFFIXES:
+        raise InputError(f"Only a .glb or .gltf file holds morph targets, and {path} is not one.")
 
 
 def save_glb(gltf: Gltf, path: PathLike) -> None:
     check_glb_name(path)
     with atomic_path(path) as partial:
-        partial.write_bytes(gltf.to_bytes())
+        data = gltf.to_bytes()
+        partial.write_bytes(data if partial.suffix.lower() == ".glb" else as_text(data))
 
 
 def with_morph_targets(
-    mesh: Mesh, offsets: Mapping[str, np.ndarray], complete: bool = False
+    mesh: Mesh,
+    offsets: Mapping[str, np.ndarray],
+    complete: bool = False,
+    notes: list[str] | None = None,
 ) -> Gltf:
     """The mesh's file with these (V, 3) offsets as targets.
 
     The part that most of them move is the face. It gets those that move nothing at all, or, if
-    `complete`, every one: face trackers look for all their names there.
+    `complete`, every one: face trackers look for all their names there. Missing textures are added
+    to `notes`.
     """
-    scene = glb.Scene(encoded(mesh, ".glb"))
+    scale = metres_per_unit(mesh)
+    scene = Scene(encoded(mesh.measured(scale * UNITS["m"]), ".glb", notes))
     gltf, targets = scene.gltf, {}
     for name, each in offsets.items():
-        changes = scene.changes(scene.points + each[scene.vertex_ids])
+        changes = scene.changes(scene.points + scale * each[scene.vertex_ids])
         targets[name] = [
             {key: gltf.add_sparse(rows) for key, rows in change.items()}
             if change["POSITION"].any()
@@ -91,16 +99,14 @@ def read_morph_targets(mesh: Mesh) -> dict[str, np.ndarray]:
     if not (names := target_names(mesh)):
         return {}
     check_claim(len(names) * len(mesh.vertices), MAX_TARGET_ROWS, "vertices in its morph targets")
-    scene, offsets = (
-        glb.Scene(encoded(mesh, ".glb")),
-        {name: np.zeros_like(mesh.vertices) for name in names},
-    )
+    scene, scale = Scene(encoded(mesh, ".glb")), metres_per_unit(mesh)
+    offsets = {name: np.zeros_like(mesh.vertices) for name in names}
     with valid_targets():
         for part in scene.parts:
             targets = part.primitives[0].get("targets", ())
             for name, target in zip(names_of(part.mesh), targets, strict=True):
                 if "POSITION" in target:
-                    rows = scene.gltf.read(target["POSITION"]) @ part.linear.T
+                    rows = scene.gltf.read(target["POSITION"]) @ part.linear.T / scale
                     offsets[name][part.vertex_ids] = np.asarray_chkfinite(rows)
     return offsets
 
@@ -109,25 +115,25 @@ def target_names(mesh: Mesh) -> list[str]:
     if mesh.document is None or mesh.document.suffix != ".glb":
         return []
     with valid_targets():
-        parts = glb.Scene(encoded(mesh, ".glb")).parts
+        parts = Scene(encoded(mesh, ".glb")).parts
         return list(dict.fromkeys(name for part in parts for name in names_of(part.mesh)))
 
 
 def names_of(mesh: Json) -> list[str]:
     """A name for each target of a glTF mesh. They are a convention, so some files have none."""
     count = len(mesh["primitives"][0].get("targets", ()))
-    names = [str(name) for name in mesh.get("extras", {}).get("targetNames", [])][:count]
+    names = [str(name) for name in _extras(mesh).get("targetNames", [])][:count]
     return names + [f"target {index}" for index in range(len(names), count)]
 
 
-@contextmanager
-def valid_targets() -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except glb.MALFORMED as error:
-        raise InputError(f"The mesh's own morph targets are not valid glTF ({error!r}).") from error
+def valid_targets() -> AbstractContextManager[None]:
+    return valid_gltf("The mesh's own morph targets are")
+
+
+def _extras(mesh: Json) -> Json:
+    """glTF allows any value there, and the names need an object."""
+    extras = mesh.get("extras", {})
+    return extras if isinstance(extras, dict) else {"extras": extras}
 
 
 def _new_title(name: str, taken: set[str]) -> str:
@@ -143,7 +149,7 @@ def _declare_targets(gltf: Gltf, mesh: Json, names: list[str]) -> None:
         primitive["targets"] = list(primitive.get("targets", ()))
     known, zeros = names_of(mesh), [0] * len(names)
     mesh["weights"] = mesh.get("weights", [0] * len(known)) + zeros
-    mesh.setdefault("extras", {})["targetNames"] = known + names
+    mesh["extras"] = _extras(mesh) | {"targetNames": known + names}
 
     nodes = gltf.json.get("nodes", [])
     showing = {

@@ -2,11 +2,13 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
-from gmapkit import _native
+from gmapkit import _mesh_native
 from gmapkit.errors import InputError
 from gmapkit.mesh.io.conventions import byte_colors, flip_v
 from gmapkit.mesh.io.patching import Fields, PatchedFile
@@ -17,7 +19,7 @@ from gmapkit.mesh.mesh import Mesh, Polygons
 def read(data: bytes) -> Mesh:
     if b"\0" in data[:16]:
         raise InputError("It is not plain text. Save it as ASCII or UTF-8.")
-    found = _native.scan_obj(data)
+    found = _mesh_native.scan_obj(data)
     if found["bad_line"] >= 0:
         raise InputError(
             f"{describe_line(data, found['bad_line'])} is malformed or cut short: `v` and `vn` "
@@ -73,7 +75,10 @@ def _names(data: bytes, sizes: np.ndarray) -> dict[str, np.ndarray]:
     return names
 
 
-def encode(mesh: Mesh) -> bytes:
+def encode(
+    mesh: Mesh, slots: np.ndarray | None = None, names: Mapping[int, str] | None = None
+) -> bytes:
+    """With (F,) `slots`, each triangle uses the material that `names` has for it."""
     columns = [mesh.vertices]
     if mesh.colors is not None:
         columns.append(np.round(mesh.colors[:, :3] / 255, 4))
@@ -84,4 +89,11 @@ def encode(mesh: Mesh) -> bytes:
     if layout := mesh.layout():
         parts.append(format_rows("vt ", flip_v(layout[0]), 9))
         indices, corner = np.c_[indices, polygons.per_corner(layout[1]) + 1], " %d/%d"
-    return b"".join([*parts, format_polygons(polygons.sizes, lambda n: f"f{corner * n}", indices)])
+    sizes, first_corners = polygons.sizes, np.r_[0, np.cumsum(polygons.sizes)]
+    own = np.zeros(len(sizes)) if slots is None else slots[np.cumsum(sizes - 2) - 1]
+    for begin, end in pairwise([*np.flatnonzero(np.diff(own, prepend=-1)), len(sizes)]):
+        if names:
+            parts.append(f"usemtl {names[own[begin]]}\n".encode(errors="replace"))
+        corners = indices[first_corners[begin] : first_corners[end]]
+        parts.append(format_polygons(sizes[begin:end], lambda n: f"f{corner * n}", corners))
+    return b"".join(parts)

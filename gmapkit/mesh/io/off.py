@@ -19,13 +19,14 @@ from gmapkit.mesh.io.text import (
 from gmapkit.mesh.mesh import Mesh, Polygons
 
 # The keyword is optional, and some writers put the counts right behind it.
-KEYWORD = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\r\n]*)*+(?:(ST)?(C)?(N)?OFF)?", re.IGNORECASE)
+KEYWORD = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\r\n]*)*+(?:((?:ST|C|N){0,3})OFF)?", re.I)
 
 
 def read(data: bytes) -> Mesh:
     keyword = KEYWORD.match(data)
     assert keyword is not None
-    has_uv, has_colors, has_normals = map(bool, keyword.groups())
+    prefix = (keyword[1] or b"").upper()
+    has_uv, has_colors, has_normals = (mark in prefix for mark in (b"ST", b"C", b"N"))
     words = scan_words(data, keyword.end())
     starts, widths = words.line_starts, np.diff(words.line_starts, append=len(words.values))
     if len(starts) == 0 or widths[0] < 2 or not np.isfinite(words.values[:2]).all():
@@ -37,8 +38,7 @@ def read(data: bytes) -> Mesh:
     face_lines = slice(vertex_lines.stop, vertex_lines.stop + face_count)
 
     first, width = starts[vertex_lines, None], widths[vertex_lines, None]
-    after_normal = 6 if has_normals else 3
-    _check_widths(words, first, width < after_normal + 3 * has_colors + 2 * has_uv)
+    _check_widths(words, first, width < 3 + 3 * has_normals + 3 * has_colors + 2 * has_uv)
     sizes = words.integers(starts[face_lines])
     _check_widths(words, starts[face_lines], (widths[face_lines] <= sizes) | (sizes < 0))
     corners = np.repeat(starts[face_lines] + 1 - (np.cumsum(sizes) - sizes), sizes)
@@ -46,12 +46,15 @@ def read(data: bytes) -> Mesh:
 
     xyz = first + np.arange(3)
     mesh = Mesh.from_polygons(words.numbers(xyz), Polygons(sizes, corners))
+    colour, normal = xyz + 3 + 3 * has_normals, xyz + 3
+    if b"NC" in prefix:  # MeshLab's keyword. Unlike Geomview, it writes the colour first.
+        colour, normal = xyz + 3, xyz + width - 3 - 2 * has_uv
     if has_colors:
-        mesh.colors = byte_colors(words.values[xyz + after_normal])
+        mesh.colors = byte_colors(words.values[colour])
     if has_uv and face_count:
         uv = words.values[first + width + np.arange(-2, 0)]
         mesh.set_file_layout(flip_v(uv), mesh.current_polygons().corners)
-    normals = Fields(words.values[xyz + 3], words.offsets[xyz + 3]) if has_normals else None
+    normals = Fields(words.values[normal], words.offsets[normal]) if has_normals else None
     positions = Fields(mesh.vertices, words.offsets[xyz])
     return mesh.with_document(".off", PatchedFile(data, positions, normals))
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmapkit import _native
+from gmapkit import _mesh_native
 from gmapkit.mesh.io.text import decimals_for
 from gmapkit.mesh.mesh import Document
 from gmapkit.mesh.normals import normal_users, turned_normals
@@ -14,11 +14,11 @@ NORMAL_DECIMALS = 6
 
 
 class Fields(NamedTuple):
-    """(K, 3) numbers of a file, the first byte of each, and their binary type (None for text)."""
+    """(K, 3) numbers of a file, the first byte of each, and each axis's type (None for text)."""
 
     values: np.ndarray
     offsets: np.ndarray
-    dtype: np.dtype | None = None
+    dtypes: tuple[np.dtype, ...] | None = None
 
 
 def at_every_byte(buffer: bytes | bytearray, dtype: np.dtype) -> np.ndarray:
@@ -54,12 +54,12 @@ class PatchedFile:
             self._users = self._users or normal_users(normals, file.vertices, file.faces)
             turned = turned_normals(normals, *self._users, file.faces, file.vertices, vertices)
             changes.append((self.normals, turned, NORMAL_DECIMALS))
-        if self.positions.dtype is None:
+        if self.positions.dtypes is None:
             return self._with_text(changes)
         patched = bytearray(self.data)
         for fields, values, _ in changes:
-            assert fields.dtype is not None
-            at_every_byte(patched, fields.dtype)[fields.offsets] = values.astype(fields.dtype)
+            for axis, dtype in enumerate(fields.dtypes or ()):
+                at_every_byte(patched, dtype)[fields.offsets[:, axis]] = values[:, axis]
         return bytes(patched)
 
     def _with_text(self, changes: list[tuple[Fields, np.ndarray, int]]) -> bytes:
@@ -69,4 +69,4 @@ class PatchedFile:
             parts.append((fields.offsets[moved], values[moved], np.full(moved.sum(), decimals)))
         offsets, numbers, places = map(np.concatenate, zip(*parts, strict=True))
         order = np.argsort(offsets, kind="stable")
-        return _native.replace_words(self.data, offsets[order], numbers[order], places[order])
+        return _mesh_native.replace_words(self.data, offsets[order], numbers[order], places[order])

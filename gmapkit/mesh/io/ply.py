@@ -1,5 +1,7 @@
 """Stanford PLY: ASCII or binary, with polygons, triangle strips or points alone."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gmapkit.errors import InputError
@@ -12,6 +14,7 @@ from gmapkit.mesh.mesh import Mesh, Polygons
 
 POSITION, NORMAL = ("x", "y", "z"), ("nx", "ny", "nz")
 CHANNELS = ("red", "green", "blue", "alpha")
+COLOUR_NAMES = (CHANNELS, tuple(f"diffuse_{name}" for name in CHANNELS), ("r", "g", "b", "a"))
 UV_NAMES = (("s", "t"), ("u", "v"), ("texture_u", "texture_v"))
 # Coarser than this, relative to the mesh's extent, and positions are written as doubles.
 FLOAT_TOLERANCE = 1e-6
@@ -27,19 +30,21 @@ def read(data: bytes) -> Mesh:
         finite(positions.values, positions.offsets, data)
     mesh = Mesh.from_polygons(positions.values, _polygons(records))
     _read_layout(records, mesh)
-    colors = _table(records, CHANNELS if "alpha" in vertex else CHANNELS[:3])
+    names = next((names for names in COLOUR_NAMES if names[0] in vertex), CHANNELS)
+    colors = _table(records, names if names[3] in vertex else names[:3])
     if colors is not None:
-        if vertex["red"].dtype.str[1:] == "u2" and colors.max() > 255:
+        dtype = vertex[names[0]].dtype
+        if dtype.str[1:] == "u2" and colors.max() > 255:
             colors /= 257
-        mesh.colors = byte_colors(colors, None if vertex["red"].dtype.kind == "f" else 255)
+        mesh.colors = byte_colors(colors, None if dtype.kind == "f" else 255)
 
-    if not _all_one_float_type(vertex, POSITION):
+    if not _are_floats(vertex, POSITION):
         return mesh
-    normals = _fields(records, NORMAL) if _all_one_float_type(vertex, NORMAL) else None
+    normals = _fields(records, NORMAL) if _are_floats(vertex, NORMAL) else None
     return mesh.with_document(".ply", PatchedFile(data, positions, normals))
 
 
-def encode(mesh: Mesh) -> bytes:
+def encode(mesh: Mesh, comments: Sequence[str] = ()) -> bytes:
     polygons = mesh.current_polygons()
     rounding = np.abs(mesh.vertices.astype("<f4") - mesh.vertices).max()
     single = rounding <= FLOAT_TOLERANCE * np.ptp(mesh.vertices, axis=0).max()
@@ -54,6 +59,7 @@ def encode(mesh: Mesh) -> bytes:
     header = [
         "ply",
         f"format {'binary_little_endian' if binary else 'ascii'} 1.0",
+        *comments,
         f"element vertex {len(mesh.vertices)}",
         *(f"property {'float' if single else 'double'} {axis}" for axis in "xyz"),
         *(f"property uchar {name}" for name in CHANNELS[: colors.shape[1]]),
@@ -68,7 +74,7 @@ def encode(mesh: Mesh) -> bytes:
     else:
         vertices = format_rows("", np.c_[mesh.vertices, colors], decimals_for(mesh.vertices))
         faces = _text_faces(polygons.sizes, list(lists.values()))
-    return "\n".join([*header, "end_header\n"]).encode() + vertices + faces
+    return "\n".join([*header, "end_header\n"]).encode(errors="surrogateescape") + vertices + faces
 
 
 # Each of `lists` is (corners, values a corner). A face's record has a length before each list.
@@ -107,13 +113,12 @@ def _fields(records: PlyRecords, names: tuple[str, ...]) -> Fields | None:
     places = np.stack([records.places(column) for column in columns], axis=1)
     if records.words:
         return Fields(values, records.words.offsets[places])
-    return Fields(values, places, columns[0].dtype)
+    return Fields(values, places, tuple(column.dtype for column in columns))
 
 
-def _all_one_float_type(element: dict[str, Column], names: tuple[str, ...]) -> bool:
+def _are_floats(element: dict[str, Column], names: tuple[str, ...]) -> bool:
     """Whether new values fit where these stand. Integers would round an edit away."""
-    dtypes = {element[name].dtype if name in element else None for name in names}
-    return len(dtypes) == 1 and all(dtype is not None and dtype.kind == "f" for dtype in dtypes)
+    return all(name in element and element[name].dtype.kind == "f" for name in names)
 
 
 def _index_lists(records: PlyRecords, element: str) -> Polygons:

@@ -21,10 +21,10 @@ def read(data: bytes) -> Mesh:
     # Binary files may begin with "solid" too, but their count has a zero byte or fits their size.
     count = int.from_bytes(data[TITLE_BYTES:HEADER_BYTES], "little")
     binary = len(data) == HEADER_BYTES + count * FACET.itemsize or b"\0" in data[:HEADER_BYTES]
-    values, offsets, dtype = _binary_facets(data, count) if binary else _text_facets(data)
-    positions = Fields(values[:, 1:].reshape(-1, 3), offsets[:, 1:].reshape(-1, 3), dtype)
+    values, offsets, dtypes = _binary_facets(data, count) if binary else _text_facets(data)
+    positions = Fields(values[:, 1:].reshape(-1, 3), offsets[:, 1:].reshape(-1, 3), dtypes)
     first, corners = weld(positions.values)
-    normals, facet_of = Fields(values[:, 0], offsets[:, 0], dtype), np.arange(len(corners)) // 3
+    normals, facet_of = Fields(values[:, 0], offsets[:, 0], dtypes), np.arange(len(corners)) // 3
     patch = PatchedFile(data, positions, normals, corners, facet_of.reshape(-1, 3))
     return Mesh(positions.values[first], corners.reshape(-1, 3)).with_document(".stl", patch)
 
@@ -46,7 +46,8 @@ def _binary_facets(data: bytes, count: int) -> Fields:
     with np.errstate(invalid="ignore"):  # signalling NaNs
         values = np.frombuffer(data, FACET, count, HEADER_BYTES)["vectors"].astype(np.float64)
     starts = HEADER_BYTES + FACET.itemsize * np.arange(count)
-    return Fields(values, starts[:, None, None] + 4 * np.arange(12).reshape(4, 3), np.dtype("<f4"))
+    offsets = starts[:, None, None] + 4 * np.arange(12).reshape(4, 3)
+    return Fields(values, offsets, (np.dtype("<f4"),) * 3)
 
 
 def _text_facets(data: bytes) -> Fields:

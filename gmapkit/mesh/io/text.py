@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmapkit import _native
+from gmapkit import _mesh_native
 from gmapkit.errors import InputError
 
 SIGNIFICANT_DIGITS = 9
@@ -34,7 +34,7 @@ class Words(NamedTuple):
 
 
 def scan_words(data: bytes, begin: int) -> Words:
-    return Words(data, *_native.scan_words(data, begin))
+    return Words(data, *_mesh_native.scan_words(data, begin))
 
 
 def finite(values: np.ndarray, offsets: np.ndarray, data: bytes) -> np.ndarray:
@@ -66,7 +66,7 @@ def format_rows(prefix: str, rows: np.ndarray, decimals: int) -> bytes:
     line = (prefix + " ".join("0" * rows.shape[1]) + "\n").encode()
     columns = len(prefix) + 2 * np.arange(rows.shape[1])
     offsets = len(line) * np.arange(len(rows))[:, None] + columns
-    return _native.replace_words(line * len(rows), offsets, rows, np.full(rows.size, decimals))
+    return _mesh_native.replace_words(line * len(rows), offsets, rows, np.full(rows.size, decimals))
 
 
 def format_polygons(sizes: np.ndarray, line: Callable[[int], str], values: np.ndarray) -> bytes:

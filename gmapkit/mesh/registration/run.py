@@ -11,7 +11,7 @@ from gmapkit.errors import InputError
 from gmapkit.mesh.alignment import rigid_fit
 from gmapkit.mesh.correspondence import NO_LANDMARKS, Landmarks
 from gmapkit.mesh.face.finder import face_near, find_face
-from gmapkit.mesh.face.prior import bundled_prior
+from gmapkit.mesh.face.prior import bundled_prior, scan_size
 from gmapkit.mesh.face.search import Hints
 from gmapkit.mesh.face.units import MAX_SIZE_RATIO, millimetres_per_unit, named_unit
 from gmapkit.mesh.mesh import Mesh
@@ -78,7 +78,8 @@ def register(
     )
     fitted = fitted._replace(vertices=folds.undo(fitted.vertices))
 
-    unit = known_unit or millimetres_per_unit(pose.apply(fitted.vertices), reference=model.mean)
+    usual = scan_size() * model.mean
+    unit = known_unit or millimetres_per_unit(pose.apply(fitted.vertices), reference=usual)
     if not 1 / MAX_SIZE_RATIO < pose.scale * unit < MAX_SIZE_RATIO and face.is_human:
         raise InputError(
             f"In {units}, the face would be {pose.scale * unit:.3g} times the usual size. "

@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 
 from gmapkit.atomic import PathLike
 from gmapkit.errors import InputError
 from gmapkit.mesh.face.units import named_unit
 from gmapkit.mesh.io import read_mesh, write_mesh
 from gmapkit.mesh.io.batch import Batch, Outcome, Task, format_suffix, plan
-from gmapkit.mesh.io.materials import with_materials
+from gmapkit.mesh.io.files import GLTF_SUFFIXES
 from gmapkit.mesh.io.morph_targets import save_glb, with_morph_targets
+from gmapkit.mesh.threads import one_blas_thread
 from gmapkit.models.model import Model
 from gmapkit.models.translation.mask import MaskLike, listed_masks
 from gmapkit.models.translation.placement import Handling, Placement, place
@@ -69,11 +69,14 @@ def translate_files(
     if units is not None:
         named_unit(units)
     suffix = format_suffix(file_format)
-    morph_targets |= bool(names) or (len(targets) > 1 and Path(out).suffix.lower() == ".glb")
-    if morph_targets and suffix not in (None, ".glb"):
+    named = Path(out).suffix.lower()
+    morph_targets |= bool(names) or (len(targets) > 1 and named in GLTF_SUFFIXES)
+    if morph_targets:
+        suffix = suffix or (named if named in GLTF_SUFFIXES else ".glb")
+    if morph_targets and suffix not in GLTF_SUFFIXES:
         raise InputError(f"Only GLB holds morph targets. Leave out --format {file_format}.")
     folders = [""] if morph_targets else [target.folder for target in targets]
-    tasks = plan(inputs, out, folders, ".glb" if morph_targets else suffix)
+    tasks = plan(inputs, out, folders, suffix)
     if names and not len(targets) == len(names) == len(set(names)):
         raise InputError(
             f"Give --name {len(targets)} different names, one for each of: "
@@ -121,8 +124,7 @@ class _Run:
     def outcomes(self, progress: Progress) -> list[Outcome]:
         tasks, load = self.batch.tasks, partial(self.batch.attempt, self._load)
         outcomes: dict[Path, Outcome] = {}
-        # BLAS's idle threads would fight these and torch's for the cores.
-        blas, threads = threadpool_limits(1, "blas"), torch.get_num_threads()
+        blas, threads = one_blas_thread(), torch.get_num_threads()
         with blas, _old_objects_uncollected(), ThreadPoolExecutor(threads) as pool:
             for chunk in _chunks(tasks):
                 ready: list[tuple[Task, Placement]] = []
@@ -167,20 +169,19 @@ class _Run:
 
     def _save(self, task: Task, placement: Placement, offsets: np.ndarray) -> Outcome:
         shapes, notes = self.job.shapes(placement, offsets), placement.contact_notes()
+        mesh, unread = placement.mesh.measured(float(placement.to_face_frame.scale)), list[str]()
         if self.morph_names is None:
             for vertices, path in zip(shapes, task.outputs, strict=True):
-                write_mesh(placement.mesh.with_vertices(vertices), path)
+                unread += write_mesh(mesh.with_vertices(vertices), path)
         else:
             moves = (vertices - placement.mesh.vertices for vertices in shapes)
             named = dict(zip(self.morph_names, moves, strict=True))
             still = STILL_MM / placement.to_face_frame.scale
             moving = {name: each for name, each in named.items() if np.abs(each).max() >= still}
-            mesh, unread = with_materials(placement.mesh, task.input)
-            save_glb(with_morph_targets(mesh, moving), task.outputs[0])
-            notes += unread
+            save_glb(with_morph_targets(mesh, moving, notes=unread), task.outputs[0])
             if idle := [name for name in named if name not in moving]:
                 notes.append(f"no morph target for what moves nothing: {', '.join(idle)}.")
-        return Outcome(task.input, task.outputs, notes)
+        return Outcome(task.input, task.outputs, notes + list(dict.fromkeys(unread)))
 
 
 @contextmanager

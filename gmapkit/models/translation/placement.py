@@ -289,7 +289,7 @@ class _Template:
         warning = ""
         if unit_name(scale) is None:
             warning = (
-                "its size is plausible in no metric unit, so it was edited as if of average size "
+                "its size is plausible in no unit, so it was edited as if of average size "
                 "(--units gives the unit)."
             )
         # Exports between left- and right-handed programs mirror a mesh, which no rotation undoes.

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 
 from gmapkit.data.schema import Categorical, Schema, name_key
 from gmapkit.errors import InputError
 from gmapkit.mesh.io import read_mesh
 from gmapkit.mesh.mesh import Mesh
+from gmapkit.mesh.threads import one_blas_thread
 from gmapkit.models.contents import Contents
 from gmapkit.models.editing import edit_mapped, has_blend
 from gmapkit.models.translation.estimates import Estimate, decode_belief
@@ -32,7 +32,7 @@ STILL_MM = 0.1
 
 
 # numpy and torch take turns here, and BLAS's idle threads would fight torch's for the cores.
-@threadpool_limits.wrap(1, "blas")
+@one_blas_thread()
 def translate(
     model: Contents,
     mesh: Any,
@@ -110,7 +110,7 @@ def expression_of(model: Contents, face: Any) -> dict[str, dict[str, float]]:
     return blends
 
 
-@threadpool_limits.wrap(1, "blas")
+@one_blas_thread()
 def estimate(model: Contents, mesh: Any, *, units: str | None = None, landmarks: Any = None) -> Any:
     """What `mesh` shows, as {attribute: Estimate}. It is placed as by `translate`.
 

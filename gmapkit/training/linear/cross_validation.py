@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from gmapkit.data.sample import sketch, true_edits
+from gmapkit.mesh.threads import one_blas_thread
 from gmapkit.models.residual.estimator import Estimator
 from gmapkit.models.residual.linear import LinearModel
 from gmapkit.models.residual.linear_terms import Terms
@@ -67,7 +67,7 @@ class Result(NamedTuple):
 
 
 # numpy and torch take turns here, and BLAS's idle threads would fight torch's for the cores.
-@threadpool_limits.wrap(1, "blas")
+@one_blas_thread()
 def fit_linear_model(
     examples: Examples, seed: int, progress: Progress, without: Collection[str] = ()
 ) -> Result:

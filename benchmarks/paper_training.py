@@ -23,7 +23,7 @@ from gmapkit.models.paper.import_published import SCHEMA
 from gmapkit.training.paper.update import PaperUpdate
 from gmapkit.training.process import tuned_for_training
 from gmapkit.training.world import World
-from gmapkit_cli.allocator import keep_freed_memory
+from gmapkit_cli.process import keep_freed_memory
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.plain_paper import PlainPaper

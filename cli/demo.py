@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from .allocator import keep_freed_memory
+from .process import keep_freed_memory
 from .progress import progress_bar, say
 
 

@@ -8,8 +8,8 @@ import click
 
 from gmapkit.training.settings import ABLATIONS, LINEAR_PARTS, PRECISIONS, RECIPES
 
-from .allocator import keep_freed_memory
 from .options import dataset_options, names_option
+from .process import keep_freed_memory
 from .progress import progress_bar, say
 
 

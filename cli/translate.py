@@ -7,6 +7,7 @@ import click
 
 from .options import head_options, names_option
 from .outcomes import print_outcomes
+from .process import import_torch_for_good
 from .progress import progress_bar
 
 EXAMPLES = """\b
@@ -63,6 +64,7 @@ def command(model: Path | None, device: str, name: list[str], **options: Any) ->
 
     A result differs from its input only in positions and normals.
     """
+    import_torch_for_good()
     from gmapkit.models.model import load_model
     from gmapkit.models.translation.files import translate_files
     from gmapkit.training.world import choose_device

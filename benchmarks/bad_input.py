@@ -53,11 +53,12 @@ def files_here() -> dict[Path, tuple[int, int]]:
     return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in files}
 
 
-def read_back(path: Path) -> None:
+def read_back(path: Path, copied: bool) -> None:
+    """A texture is `copied` as it is, damaged or not."""
     assert not path.name.startswith(".partial"), f"{path} was left behind"
     if path.suffix in (*SUFFIXES, ".gmap", ".safetensors"):
         describe(path)
-    elif path.suffix == ".png":
+    elif path.suffix == ".png" and not copied:
         Image.open(path).load()
     elif path.suffix == ".json":
         json.dumps(json.loads(path.read_text()), allow_nan=False)
@@ -87,7 +88,7 @@ def attempt(case: Case, seed: int) -> int:
     if "--force" not in case.command and not case.stepwise:
         assert all(after.get(path) == before[path] for path in before), "an input changed"
     for path in written:
-        read_back(path)
+        read_back(path, "textured" in case.name)
         allowed = not status or case.stepwise or LEFT_ON_PURPOSE.search(path.name)
         assert allowed, f"it failed, yet wrote {path}"
     return REFUSED if status else ACCEPTED

@@ -1,5 +1,6 @@
 """The cases of `bad_input.py`. Each runs in an empty folder, beside the folder of good files."""
 
+import json
 import re
 import shutil
 from collections.abc import Callable, Iterator
@@ -70,6 +71,8 @@ def _claim_a_billion(path: Path, rng: Rng) -> None:
         gltf = Gltf.parse(data)
         gltf.json["accessors"][0]["count"] = 10**9
         path.write_bytes(gltf.to_bytes())
+    elif path.suffix == ".gltf":
+        path.write_bytes(data.replace(b'"count":' + count, b'"count":1000000000', 1))
     elif path.suffix == ".stl":
         path.write_bytes(data[:80] + (10**9).to_bytes(4, "little") + data[84:])
     else:  # the spaces that pad a .npy header make room
@@ -162,6 +165,29 @@ def _inconsistent(file: Path, tensor_names: str, setting_names: str = "") -> dic
     return spoils
 
 
+def _mistyped(file: Path, names: str = "") -> dict[str, Spoil]:
+    """Other values in each place of a glTF file's JSON."""
+
+    def parsed(path: Path) -> Gltf:
+        data = path.read_bytes()
+        return Gltf.parse(data) if path.suffix == ".glb" else Gltf(json.loads(data))
+
+    def spoil(path: Path, rng: Rng, place: tuple[Any, ...]) -> None:
+        gltf = parsed(path)
+        reduce(getitem, place[:-1], gltf.json)[place[-1]] = VALUES[rng.integers(len(VALUES))]
+        path.write_bytes(
+            gltf.to_bytes() if path.suffix == ".glb" else json.dumps(gltf.json).encode()
+        )
+
+    places = {".".join(map(str, place)): place for place in _places(parsed(file).json)}
+    return {
+        f"{name} is mistyped ({attempt})": partial(spoil, place=place)
+        for name, place in places.items()
+        for attempt in range(2)
+        if re.match(names, name)
+    }
+
+
 def _spoilt(
     source: str, spoils: dict[str, Spoil], *commands: str, inner: str = "", stepwise: bool = False
 ) -> Iterator[Case]:
@@ -191,6 +217,19 @@ def _files(good: Path) -> Iterator[Case]:
         if suffix not in (".obj", ".npz"):  # which have no count to spoil
             for case in _spoilt(f"face{suffix}", {"claims a billion": _claim_a_billion}, "info {}"):
                 yield case._replace(must_refuse=True)
+    converted = translate.replace("out.ply", "out.obj")
+    for name in ("meshopt.glb", "draco.glb", "textured.gltf"):
+        spoils = DAMAGE | _mistyped(good / name)
+        yield from _spoilt(name, spoils, translate.replace(".ply", ".glb"))
+        yield from _spoilt(name, _mistyped(good / name, "materials|textures|images"), converted)
+    for inner in ("face.obj", "face.mtl", "face.png"):
+        inside = translate.replace("{}", "{}/face.obj")
+        commands = (
+            inside.replace("out.ply", f"out{suffix}") for suffix in (".obj", ".glb", ".ply")
+        )
+        coloured = register.replace("{}", "{}/face.obj")
+        yield from _spoilt("textured", DAMAGE, *commands, coloured, inner=inner)
+    yield from _spoilt("apart", DAMAGE, translate.replace("{}", "{}/face.gltf"), inner="face.bin")
     shapes = {name: partial(_reshape, change=change) for name, change in SHAPES.items()}
     template = REGISTER.replace(MODEL, "--template {}")
     layout = f"build-map {G}/face.ply -o out.gmap --layout {{}}"
@@ -230,7 +269,7 @@ def _files(good: Path) -> Iterator[Case]:
     yield from _spoilt("residual/model.safetensors", DAMAGE, *others)
 
     inner = "checkpoints/step-000000001.safetensors"
-    names = r"^(best/linear.mean|parts/generator(/head.weight|_adam/0/))"
+    names = r"^(model/editor/linear.mean|parts/generator(/gains.weight|_adam/1/))"
     spoils = DAMAGE | _inconsistent(good / "residual" / inner, names, r"^(position|model$|run$)")
     yield from _spoilt(f"residual/{inner}", spoils, "info {}")
     resume = TRAIN.replace("-o out", "-o {}")
@@ -276,6 +315,20 @@ def _options() -> Iterator[Case]:
             yield Case(f"{command.split()[0]} {typed}", _with(command, typed), must_refuse=True)
 
 
+def _views() -> Iterator[Case]:
+    """A page that opens is served until Ctrl+C, so these are only the ones to refuse."""
+    view = f"view {G}/face.ply --no-browser {MODEL}"
+    for option in ("--port", "--units", "--landmarks", "--rigid", "--follow", "--model"):
+        for word in ("nan", "-1", "9" * 30, "x"):
+            typed = f"{option}='{word}'"
+            yield Case(f"view {typed}", _with(view, typed), must_refuse=True)
+    spoils = {how: DAMAGE[how] for how in ("missing", "8 GB", "empty", "cut", "noise", "a model")}
+    for name in ("no faces", "one triangle", "all in one place", "on a line"):
+        spoils[name] = partial(_reshape, change=SHAPES[name])
+    for case in _spoilt("face.ply", spoils, view.replace(f"{G}/face.ply", "{}")):
+        yield case._replace(must_refuse=True)
+
+
 def _outputs() -> Iterator[Case]:
     def prepare(rng: Rng) -> None:
         for name in ("file", "out.gmap.png/file", "out.ply.png/file", "out/tsne.png/file"):
@@ -294,4 +347,4 @@ def _outputs() -> Iterator[Case]:
 
 
 def all_cases(good: Path) -> list[Case]:
-    return [*_files(good), *_options(), *_outputs()]
+    return [*_files(good), *_options(), *_views(), *_outputs()]

@@ -1,15 +1,21 @@
 """Small good files of every kind, for `bad_input.py` to spoil. All are synthetic."""
 
+import json
 from pathlib import Path
 
+import DracoPy
 import h5py
 import igl
+import meshopt
 import numpy as np
 import torch
+from PIL import Image
 
 import gmapkit
 from gmapkit.data.synthetic import FaceGenerator
 from gmapkit.mesh.io import SUFFIXES
+from gmapkit.mesh.io.gltf import Gltf
+from gmapkit.mesh.io.gltf_packing import DRACO, MESHOPT
 from gmapkit.mesh.registration import register
 from gmapkit.models.paper import import_published as published
 from gmapkit.models.paper.generator import Generator
@@ -31,6 +37,7 @@ def write_good_files(folder: Path) -> None:
     (folder / "data" / "labels.csv").write_text("\n".join(rows) + "\n")
     for suffix in SUFFIXES:
         gmapkit.write_mesh(face, folder / f"face{suffix}")
+    _write_packings(face, folder)
 
     x, y, z = face.vertices.T
     marks = [z.argmax(), x.argmin(), x.argmax(), y.argmin(), y.argmax()]
@@ -55,6 +62,40 @@ def write_good_files(folder: Path) -> None:
     _write_published(folder / "published", rng)
     # This leaves the template prepared, for every fork.
     register(face, gmapkit.load_model(folder / "residual").template, accept_poor=True)
+
+
+def _write_packings(face: gmapkit.Mesh, folder: Path) -> None:
+    """The face with a texture, with its buffer apart, and compressed in both ways."""
+    uv = (face.vertices[:, :2] - face.vertices[:, :2].min()) / np.ptp(face.vertices)
+    gmapkit.write_mesh(face.with_layout(uv), obj := folder / "textured" / "face.obj")
+    obj.write_text(f"mtllib face.mtl\nusemtl skin\n{obj.read_text()}")
+    obj.with_suffix(".mtl").write_text("newmtl skin\nKd 1 1 1\nd 1\nmap_Kd -s 1 1 1 face.png\n")
+    Image.linear_gradient("L").save(obj.with_suffix(".png"))
+    gmapkit.write_mesh(gmapkit.read_mesh(obj), folder / "textured.gltf")
+
+    apart, by_meshopt, by_draco = (Gltf.parse((folder / "face.glb").read_bytes()) for _ in range(3))
+    (folder / "apart").mkdir()
+    apart.json["buffers"][0]["uri"] = "face.bin"
+    (folder / "apart" / "face.bin").write_bytes(apart.buffer)
+    (folder / "apart" / "face.gltf").write_text(json.dumps(apart.json))
+
+    views = by_meshopt.json["bufferViews"]
+    for index, accessor in enumerate(by_meshopt.json["accessors"]):
+        rows = by_meshopt.read(index)
+        mode = "TRIANGLES" if accessor["type"] == "SCALAR" else "ATTRIBUTES"
+        packed = views.pop(by_meshopt.add_view(meshopt.encode_gltf_buffer(rows, mode)))
+        packed |= {"mode": mode, "count": len(rows), "byteStride": rows[0].nbytes}
+        views[accessor["bufferView"]]["extensions"] = {MESHOPT[0]: packed}
+    (folder / "meshopt.glb").write_bytes(by_meshopt.to_bytes())
+
+    (primitive,) = by_draco.json["meshes"][0]["primitives"]
+    del primitive["attributes"]["NORMAL"]
+    for accessor in by_draco.json["accessors"]:
+        del accessor["bufferView"]
+    by_draco.buffer, by_draco.json["bufferViews"] = bytearray(), []
+    view = by_draco.add_view(DracoPy.encode(face.vertices, face.faces, preserve_order=True))
+    primitive["extensions"] = {DRACO: {"bufferView": view, "attributes": {"POSITION": 0}}}
+    (folder / "draco.glb").write_bytes(by_draco.to_bytes())
 
 
 def _write_published(folder: Path, rng: np.random.Generator) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from gmapkit.training.settings import ABLATIONS, LINEAR_PARTS, PRECISIONS, RECIPES
+from gmapkit.training.settings import ABLATIONS, DEFAULT_RECIPE, LINEAR_PARTS, PRECISIONS, RECIPES
 
 from .options import dataset_options, names_option
 from .process import keep_freed_memory
@@ -26,7 +26,7 @@ def _choice(values: tuple[str, ...]) -> click.Choice:
 @click.option("--map-size", type=int, help="The side of that built map.  [default: 128]")
 @click.option(
     "--recipe",
-    default=RECIPES[0],
+    default=DEFAULT_RECIPE,
     show_default=True,
     metavar="|".join([*RECIPES, "FILE.py:CLASS"]),
 )

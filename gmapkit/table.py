@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -16,7 +17,10 @@ MAX_BYTES = 256 << 20
 MAX_VERTEX_ROWS = 5_000_000
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 50
-_CELL = re.compile(r"[^\s,;\[\]\"]+")
+_CELL = re.compile(r"[^\s,;\[\]\"]+", re.ASCII)
+# A spreadsheet's errors, such as #DIV/0! and #N/A, begin like a comment.
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A).*")
+_GROUPED = re.compile(r"[-+]?\d{1,3}([., '])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
 
 
 def read_table(
@@ -51,8 +55,7 @@ def read_table(
 
 
 def is_comment(cells: list[str]) -> bool:
-    """A spreadsheet's errors, such as #DIV/0! and #N/A, begin like one."""
-    return cells[0].startswith("#") and not re.fullmatch(r"#[A-Z/0]+[!?]|#N/A", cells[0])
+    return bool(_COMMENT.match(cells[0]))
 
 
 def read_vertex_table(
@@ -105,13 +108,17 @@ def read_vertex_list(file: Path) -> np.ndarray:
 
     With a header, the vertices are in the column `vertex` or `index`, and any weights in `weight`.
     """
-    text = re.sub(r"#.*", "", read_text(file))
-    words = set(re.findall(r"[a-z]+", text.casefold()))
+    text = _COMMENT.sub("", read_text(file))
+    words = {cell.strip(' "') for cell in re.split(f"[\n{_SEPARATORS}]", text.casefold())}
     if name := next((each for each in ("vertex", "index") if each in words), None):
         weighted = "weight" in words
         table = np.array(read_vertex_table(file, ("weight",) * weighted, first=name))
         return table if weighted else table[:, 0]
     lines = [(k, line.strip(' \t"')) for k, line in enumerate(text.splitlines(), 1) if line.strip()]
+    title = ""
+    while len(lines) > 1 and lines[0][0] <= _ROWS_ABOVE_HEADER and _is_title(*lines[:2]):
+        title = lines.pop(0)[1]
+    text = "\n".join(line for _, line in lines)
     if "," in text and all(re.fullmatch(r"[01](,\d+)?", word) for word in text.split()):
         raise InputError(f"{file} needs a point, not a comma, for decimals.")
     if "," in text and all(re.fullmatch(r"\d{1,3}(,\d{3})?", line) for _, line in lines):
@@ -128,7 +135,21 @@ def read_vertex_list(file: Path) -> np.ndarray:
     pairs = len(rows) > 1 and all(len(row) == 2 and 0 <= row[1] <= 1 for row in rows)
     if pairs and max(row[0] for row in rows) > 1:
         return np.array(rows)
+    if len(rows) > 2 and all(len(row) == 2 and row[0] == k for k, row in enumerate(rows)):
+        return np.array(rows)[:, 1]  # pandas numbers its rows
+    columns = len(re.split(f"[{_SEPARATORS}]", title))
+    if len(rows) > 1 and columns > 1 and all(len(row) == columns for row in rows):
+        raise InputError(f"{file} has {columns} columns. Name the one with the vertices `vertex`.")
     return np.array([number for row in rows for number in row])
+
+
+def _is_title(line: tuple[int, str], following: tuple[int, str]) -> bool:
+    """Words with no number, or with an empty row after them; or the header that pandas writes."""
+    number, text = line
+    if re.fullmatch(r"(?i)nan|inf|n/?a|#.*", text):
+        return False
+    is_apart = text[:1].isalpha() and following[0] > number + 1
+    return is_apart or text == ",0" or not re.search(r"(?<![\w.])\d", text)
 
 
 def _cells(line: str) -> list[str]:
@@ -150,8 +171,11 @@ def read_text(file: Path) -> str:
 
 
 def read_number(cell: str, where: str) -> float:
+    text = unicodedata.normalize("NFKC", cell).replace("−", "-")
+    if grouped := _GROUPED.fullmatch(text):  # with decimals too, so the thousands are sure
+        text = text.replace(grouped[1], "")
     try:
-        number = float(cell.replace(",", ".").replace("−", "-"))
+        number = float(text.replace(",", "."))
     except ValueError:
         number = math.nan
     if not math.isfinite(number):

@@ -63,7 +63,7 @@ def encode_columns(columns: Columns, count: int, schema: Schema) -> np.ndarray:
         entries = np.full((len(index), attribute.width), np.nan, np.float32)
         if isinstance(attribute, Numeric):
             for text, number in _numbers(attribute.name, filter(None, index)).items():
-                entries[index[text]] = attribute.scale(number)
+                entries[index[text]] = attribute.scale(np.array(number))
         else:
             known = {name_key(value) for value in attribute.values}
             for text, i in index.items():

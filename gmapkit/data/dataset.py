@@ -15,7 +15,7 @@ from gmapkit.data.cache import Contents, cached
 from gmapkit.data.columns import encode_columns, infer_schema
 from gmapkit.data.facescape import list_facescape
 from gmapkit.data.ingest import ingest
-from gmapkit.data.labels_csv import read_labels_csv
+from gmapkit.data.labels_csv import find_labels_csv, read_labels_csv
 from gmapkit.data.listing import Listing, Problem
 from gmapkit.data.schema import Categorical, Schema, name_key
 from gmapkit.data.slips import mend_columns
@@ -175,8 +175,8 @@ def _list(path: Path, attributes: set[str]) -> Listing:
         return read_labels_csv(path, attributes)
     if not path.is_dir():
         raise InputError(f"{path} is not a folder. Give the folder that holds labels.csv.")
-    if files := sorted(path.glob("[Ll][Aa][Bb][Ee][Ll][Ss].[Cc][Ss][Vv]"), reverse=True):
-        return read_labels_csv(files[0], attributes)
+    if file := find_labels_csv(path):
+        return read_labels_csv(file, attributes)
     if listing := list_facescape(path):
         return listing
     inner = ", ".join(str(file.parent) for file in sorted(path.glob("*/labels.csv"))[:5])

@@ -13,6 +13,7 @@ from gmapkit.data.schema import name_key
 from gmapkit.errors import InputError
 from gmapkit.table import read_table
 
+LABELS = "labels.csv"
 _WINDOWS_ABSOLUTE = re.compile(r"[A-Za-z]:/|//")
 _NUMBERED = r"[\W_]*(id|no|nr|num|number|code|name|#)\.?"
 # What the subject's column may be called, the surest first.
@@ -22,6 +23,11 @@ _SUBJECT = (
     rf"(actor|speaker|performer|sub)({_NUMBERED})?|(face|model|user){_NUMBERED}|[sp]_?id",
     "id",
 )
+
+
+def find_labels_csv(folder: Path) -> Path | None:
+    """In any letter case, and best in lower."""
+    return max((file for file in folder.iterdir() if file.name.lower() == LABELS), default=None)
 
 
 def read_labels_csv(file: Path, attributes: Collection[str] = ()) -> Listing:

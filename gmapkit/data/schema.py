@@ -6,17 +6,22 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gmapkit.errors import InputError
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 # How far outside its training range a number may lie, as a share of that range.
 EXTRAPOLATION = 0.25
 MAX_WEIGHT = 10
 RESTING_NAMES = ("neutral", "rest", "none")
+
+Values = TypeVar("Values", np.ndarray, "Tensor")
 
 
 def name_key(name: object) -> str:
@@ -112,15 +117,15 @@ class Numeric:
     def width(self) -> int:
         return 1
 
-    def scale(self, numbers: ArrayLike) -> np.ndarray:
+    def scale(self, numbers: Values) -> Values:
         """Numbers in the attribute's own units as label entries, with no check of their range."""
-        return (np.asarray(numbers, float) - self.low) / (self.high - self.low) * 2 - 1
+        return (numbers - self.low) / (self.high - self.low) * 2 - 1
 
     def unscale(self, entries: ArrayLike) -> np.ndarray:
         return (np.asarray(entries, float) + 1) / 2 * (self.high - self.low) + self.low
 
     def encode(self, value: object) -> np.ndarray:
-        entry = self.scale([finite_number(value, self.name)])
+        entry = self.scale(np.array([finite_number(value, self.name)]))
         if abs(entry[0]) > 1 + 2 * EXTRAPOLATION:
             raise InputError(
                 f"{self.name}={value} is too far outside the training data. "
@@ -221,7 +226,7 @@ class Schema:
                 continue
             entries, place = attribute.encode(value), self.slices[attribute.name]
             if isinstance(value, Mapping):
-                entries = entries + (1 - entries.sum()) * np.nan_to_num(rows[..., place])
+                entries = topped_up(entries, np.nan_to_num(rows[..., place]))
             rows[..., place] = entries
         return rows
 
@@ -272,6 +277,11 @@ class Schema:
 
     def describe(self) -> str:
         return "\n".join(attribute.describe() for attribute in self.attributes)
+
+
+def topped_up(blend: Values, base: Values) -> Values:
+    """A blend's (..., width) weights, with as much of `base` as brings their sum to 1."""
+    return blend + (1 - blend.sum(-1)[..., None]) * base
 
 
 def finite_number(value: Any, what: str) -> float:

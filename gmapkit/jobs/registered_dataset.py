@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gmapkit.atomic import PathLike, atomic_path
-from gmapkit.data.labels_csv import read_labels_csv
+from gmapkit.data.labels_csv import LABELS, find_labels_csv, read_labels_csv
 from gmapkit.data.schema import RESTING_NAMES
 from gmapkit.errors import InputError
 from gmapkit.mesh.io.batch import Outcome, Task
 from gmapkit.outputs import OutputGuard, identity
 
-LABELS, LEFT_OUT = "labels.csv", "left_out.csv"
+LEFT_OUT = "left_out.csv"
 
 
 class ScanLabels:
@@ -33,8 +33,8 @@ class ScanLabels:
         """None unless `scans` is one folder, which has labels."""
         if len(scans) != 1 or not Path(scans[0]).is_dir():
             return None
-        files = [file for file in Path(scans[0]).iterdir() if file.name.lower() == LABELS]
-        return cls(max(files), tasks, out) if files else None
+        file = find_labels_csv(Path(scans[0]))
+        return cls(file, tasks, out) if file else None
 
     def people(self) -> list[list[Task]]:
         """All the tasks by subject. The scan that is most at rest leads each."""

@@ -4,6 +4,9 @@ import numpy as np
 
 from gmapkit import _mesh_native
 from gmapkit.mesh.matching import weld
+from gmapkit.mesh.neighbours import PointTree
+
+CLOUD_NEIGHBOURS = 12
 
 
 def triangle_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
@@ -52,6 +55,8 @@ def turned_normals(
     edges and hand-made shading, and changes nothing far from an edit.
     """
     moved = (before != after).any(axis=1)
+    if not len(faces) and moved.any() and normals.shape == before.shape:
+        return _turned_in_cloud(normals, before, after, moved)
     touched = np.zeros(len(normals) + 1, bool)  # the last is for corners without a normal
     users = np.where(users < 0, len(normals), users)
     touched[users[_any_corner(moved, faces)]] = True
@@ -68,6 +73,28 @@ def turned_normals(
     turned -= 2 * halfway * _dot(halfway, turned)
     changed = (old != new).any(axis=0) & old.any(axis=0) & new.any(axis=0)
     return np.where(changed & np.isfinite(turned).all(axis=0), turned, normals.T).T
+
+
+def _turned_in_cloud(
+    normals: np.ndarray, before: np.ndarray, after: np.ndarray, moved: np.ndarray
+) -> np.ndarray:
+    """Each turns with the plane across it, as the point's nearest neighbours carry that along."""
+    turned, count = normals.copy(), min(CLOUD_NEIGHBOURS, len(before))
+    rows = np.flatnonzero(moved & np.isfinite(normals).all(axis=1))
+    tree, shifts = PointTree(before), after - before
+    for ids in np.array_split(rows, 1 + len(rows) // 50_000):
+        near, own = tree.neighbours(before[ids], count)[1], unit_vectors(normals[ids])
+        u = unit_vectors(np.cross(own, np.eye(3)[np.abs(own).argmin(axis=1)]))
+        axes = np.stack([u, np.cross(own, u)], axis=1)
+        places = (before[near] - before[ids, None]) @ axes.mT
+        moves = shifts[near] - shifts[ids, None]
+        spread = places.mT @ places
+        # Along a scan line, nothing is known of the other direction.
+        spread += (1e-4 * spread.trace(axis1=1, axis2=2) + 1e-300)[:, None, None] * np.eye(2)
+        axes += np.linalg.solve(spread, places.mT @ moves)
+        new = unit_vectors(np.cross(axes[:, 0], axes[:, 1]))
+        turned[ids] = new * np.linalg.norm(normals[ids], axis=1, keepdims=True)
+    return np.where(np.isfinite(turned), turned, normals)
 
 
 def turned_tangents(

@@ -1,6 +1,6 @@
 """Editing tensors of faces in the model's own frame, with gradients."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gmapkit.data.schema import Attribute, Categorical, Schema
+from gmapkit.data.schema import Attribute, Categorical, Schema, topped_up
 from gmapkit.errors import InputError
 from gmapkit.models.contents import Contents
 from gmapkit.models.editor import Editor
@@ -63,7 +63,13 @@ def label_rows(schema: Schema, labels: Labels, base: Tensor) -> Tensor:
     return torch.cat(parts, 1)
 
 
-def has_blend(labels: Any) -> bool:
+def needs_estimate(editor: Editor, source: Any, targets: Sequence[Any], has_gaps: bool) -> bool:
+    """Whether an edit reads the face's own labels. `has_gaps` if `source` leaves some out."""
+    reads_source = editor.reads_source or any(map(_has_blend, targets))
+    return _has_blend(source) or (reads_source and has_gaps)
+
+
+def _has_blend(labels: Any) -> bool:
     values = labels.values() if isinstance(labels, Mapping) else ()
     items = chain(*(each if isinstance(each, list | tuple) else [each] for each in values))
     return any(isinstance(each, Mapping) for each in items)
@@ -79,7 +85,7 @@ class _Edit(torch.nn.Module):
     def forward(self, x: Tensor, to: Labels, source: Labels) -> Tensor:
         editor, schema = self.editor, self.editor.schema
         before = label_rows(schema, source, x.new_full((len(x), schema.width), torch.nan))
-        if has_blend(source) or ((editor.reads_source or has_blend(to)) and before.isnan().any()):
+        if needs_estimate(editor, source, [to], bool(before.isnan().any())):
             before = label_rows(schema, source, editor.estimate(x).to(x.dtype))
         return editor.edit(x, before, label_rows(schema, to, before))
 
@@ -108,8 +114,7 @@ def _entries(attribute: Attribute, value: Any, base: Tensor) -> Tensor:
     if not isinstance(attribute, Categorical):
         if not isinstance(value, Tensor):
             return base.new_tensor(attribute.encode(value)).expand_as(base)
-        middle, unit = (attribute.high + attribute.low) / 2, (attribute.high - attribute.low) / 2
-        return (_column(attribute.name, value, base) - middle) / unit
+        return attribute.scale(_column(attribute.name, value, base))
     if isinstance(value, Tensor):
         raise InputError(f"Give {attribute.name} as a name, or as {{name: weight}}.")
     if not isinstance(value, Mapping):
@@ -124,7 +129,7 @@ def _entries(attribute: Attribute, value: Any, base: Tensor) -> Tensor:
             _check_count(f"The weight of {name}", (len(each),), len(base))
             shares = np.array([attribute.encode({name: share}) for share in each])
             entries = entries + base.new_tensor(shares)
-    return entries + (1 - entries.sum(1, keepdim=True)) * base.nan_to_num()
+    return topped_up(entries, base.nan_to_num())
 
 
 def _column(name: str, values: Tensor, base: Tensor) -> Tensor:

@@ -32,7 +32,7 @@ from gmapkit.training.loop import Loop
 from gmapkit.training.process import explaining_full_memory, seed_torch, tuned_for_training
 from gmapkit.training.recipe import HELD_OUT, VERDICT, Recipe
 from gmapkit.training.recipes import find_recipe
-from gmapkit.training.settings import RECIPES, Settings
+from gmapkit.training.settings import DEFAULT_RECIPE, Settings
 from gmapkit.training.world import World, join_world
 
 MAP_SIZE = 128
@@ -42,7 +42,7 @@ def train(
     data: PathLike | Dataset,
     out: PathLike,
     *,
-    recipe: str | type[Recipe] = RECIPES[0],
+    recipe: str | type[Recipe] = DEFAULT_RECIPE,
     gmap: GeometricMap | PathLike | None = None,
     map_size: int | None = None,
     categorical: Iterable[str] = (),

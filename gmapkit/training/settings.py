@@ -4,7 +4,11 @@ from dataclasses import dataclass
 
 from gmapkit.errors import InputError
 
-RECIPES = ("residual", "paper")
+RECIPES = {
+    "residual": "gmapkit.training.residual.recipe:ResidualRecipe",
+    "paper": "gmapkit.training.paper.recipe:PaperRecipe",
+}
+DEFAULT_RECIPE = "residual"
 PRECISIONS = ("auto", "float32", "bfloat16")
 ABLATIONS = ("geometric-map", "pyramid", "symmetry", "reconstruction")
 """The paper's, which both recipes take."""
@@ -18,7 +22,7 @@ MAX_WIDTH = 256
 class Settings:
     """None leaves the choice to the recipe."""
 
-    recipe: str = "residual"
+    recipe: str = DEFAULT_RECIPE
     steps: int | None = None
     minutes: float | None = None
     batch_size: int | None = None

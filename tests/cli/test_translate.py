@@ -30,7 +30,8 @@ def run(tmp_path, monkeypatch):
 def shows(path, expression="smile", size=1.0):
     toy = toy_head()
     expected = size * (toy.face.vertices + toy.offsets[EXPRESSIONS.index(expression)])
-    return np.allclose(read_mesh(path).vertices, expected, atol=1e-3)
+    unit = 1000 if path.endswith(".glb") else 1
+    return np.allclose(unit * read_mesh(path).vertices, expected, atol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +98,7 @@ def test_a_sweep_into_a_glb_gives_named_morph_targets(run):
     gltf = Gltf.parse(Path("keys.glb").read_bytes())
     (mesh,) = gltf.json["meshes"]
     assert mesh["extras"]["targetNames"] == ["smile", "eye_closed"]
-    offsets = [gltf.read(target["POSITION"]) for target in mesh["primitives"][0]["targets"]]
+    offsets = [1000 * gltf.read(target["POSITION"]) for target in mesh["primitives"][0]["targets"]]
     assert np.allclose(offsets, toy_head().offsets[[1, 3]], atol=1e-3)
 
 
@@ -131,7 +132,7 @@ def test_normalizing_is_reported(run):
         ("a --to expression=grin -o out", "neutral, smile"),
         (f"a b {SMILE} -o out.obj", "need a folder"),
         ("a/face.ply --to age=20..70 -o out.obj", "morph targets"),
-        (f"a/face.ply {SMILE} -o out.fbx", "formats are"),
+        (f"a/face.ply {SMILE} -o out.fbx", "Blender converts"),
         ("a -o out", "--like MESH"),
         (f"a/face.ply {SMILE} -o out.obj --rigid hat", "No part or material"),
         (f"a {SMILE} -o out --units feet", "cm, mm"),

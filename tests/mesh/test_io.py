@@ -476,3 +476,12 @@ def test_reading_a_mesh_loads_neither_torch_nor_the_kernels_that_need_its_openmp
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert not {"torch", "gmapkit._native"} & set(loaded)
     assert b"libgomp" not in Path(_mesh_native.__file__).read_bytes()
+
+
+def test_a_point_clouds_normals_follow_its_surface(tmp_path):
+    points, scale = trimesh.creation.icosphere(4).vertices, np.array([1.5, 1, 0.8])
+    lines = [f"{word} {x} {y} {z}\n" for word in ("v", "vn") for x, y, z in points]
+    mesh = read_mesh(saved(tmp_path, ".obj", "".join(lines).encode()))
+    write_mesh(mesh.with_vertices(points * scale), tmp_path / "b.obj")
+    normals = np.loadtxt(tmp_path / "b.obj", usecols=(1, 2, 3))[len(points) :]
+    np.testing.assert_allclose(normals, trimesh.unitize(points / scale), atol=0.04)

@@ -17,7 +17,7 @@ from gmapkit.mesh.io import read_mesh
 from gmapkit.mesh.mesh import Mesh
 from gmapkit.mesh.threads import one_blas_thread
 from gmapkit.models.contents import Contents
-from gmapkit.models.editing import edit_mapped, has_blend
+from gmapkit.models.editing import edit_mapped, needs_estimate
 from gmapkit.models.translation.estimates import Estimate, decode_belief
 from gmapkit.models.translation.mask import Mask, MaskLike
 from gmapkit.models.translation.placement import USUAL, Handling, Placement, place, place_registered
@@ -164,7 +164,7 @@ class Translator:
         """(B, L) labels of the faces: as given, else estimated. NaN where the model needs none."""
         schema = self.model.schema
         given = np.tile(schema.encode(self.source), (len(placements), 1))
-        if has_blend(self.source) or (self._needs_source and np.isnan(given).any()):
+        if needs_estimate(self.model.editor, self.source, self.targets, np.isnan(given).any()):
             return schema.encode(self.source, estimated_labels(self.model, placements))
         return given
 
@@ -174,7 +174,7 @@ class Translator:
             {self.model.schema.attribute(name).name for each in attributes for name in each}
             for attributes in (self.targets, [self.source])
         )
-        if changed <= given or not self._needs_source:
+        if changed <= given or not needs_estimate(self.model.editor, {}, self.targets, True):
             return ""
         seen = _estimates(self.model, [placement])[0].items()
         return ", ".join(f"{name}={each}" for name, each in seen if name in changed - given)
@@ -191,10 +191,6 @@ class Translator:
                 "If it is not, say what it is with --from, or `source` in Python."
             )
         return "the edit moves nothing."
-
-    @property
-    def _needs_source(self) -> bool:
-        return self.model.editor.reads_source or any(map(has_blend, self.targets))
 
     @torch.no_grad()
     def offsets(

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 from weakref import WeakKeyDictionary
 
@@ -120,6 +121,8 @@ def place(
 
     If it shows the same person as the mesh that `first` placed, the model sees that face again.
     """
+    if isinstance(landmarks, str | Path) and not Path(landmarks).is_file():
+        raise InputError(f"There is no landmarks file {landmarks}.")
     if first and (frame := first.later_frame(mesh)):
         return frame
     placement = place_registered(model, mesh, units, handling)

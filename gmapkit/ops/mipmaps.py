@@ -17,6 +17,7 @@ from gmapkit.ops.backends import kernels_for
 from gmapkit.ops.definition import define
 from gmapkit.ops.geometry import to_pixels
 from gmapkit.ops.memory import accumulator, is_channels_last, new_image
+from gmapkit.ops.torch_private import is_plain_cpu
 
 
 class Tile(NamedTuple):
@@ -45,6 +46,9 @@ def sample_levels(
     last = max(height, width).bit_length() - 1
     if isinstance(level, Tensor):
         depth = level.to(uv.dtype)
+        # Where looking costs nothing, the pyramid ends above the highest level that is asked for.
+        if not torch.compiler.is_compiling() and is_plain_cpu(level, level) and level.numel():
+            last = min(last, int(depth.detach().nan_to_num().max().clamp(0, last)) + 1)
     else:
         last, depth = math.ceil(min(max(level, 0), last)), uv.new_full((), level)
     atlas = pack(image, last + 1, repeat)
@@ -61,17 +65,21 @@ def sample_levels(
     tops = (sizes[:, 1] + 2).cumsum(0).roll(1) - (height + 2)
     later = torch.arange(last + 1, device=uv.device) > 0
     origins = torch.stack([torch.full_like(tops, width + 2), tops], 1) * later[:, None] + 1
-    sizes, origins = sizes[chosen.long()], origins[chosen.long()]
-    pixels = shares[:, None] * sizes - 0.5
+    # The points go last, as (2, items, levels, N): torch is slow on a short last axis.
+    table = torch.cat([sizes, origins], 1).T
+    sizes, origins = table.gather(1, chosen.long().view(1, -1).expand(4, -1)).view(
+        2, 2, *chosen.shape
+    )
+    pixels = shares.movedim(2, 0)[:, :, None].contiguous() * sizes - 0.5
     if not repeat:
         pixels = torch.where(pixels <= 0, 0, torch.where(pixels >= sizes - 1, sizes - 1, pixels))
     spans = torch.stack([uv.new_full((), side - 1) for side in atlas.shape[:1:-1]])
-    places = ((pixels + origins) / spans).flatten(1, 2)
+    places = torch.stack(tuple((pixels + origins) / spans.view(2, 1, 1, 1)), 3).flatten(1, 2)
     reads = free.gather(atlas, places, None, None, *atlas.shape[2:], True, True, check)
     if not last:
         return reads
     fine, coarse = reads.to(uv.dtype).unflatten(1, (2, uv.shape[1])).unbind(1)
-    return (fine + (depth - lower)[..., None] * (coarse - fine)).to(image.dtype)
+    return fine.lerp(coarse, (depth - lower)[..., None]).to(image.dtype)
 
 
 def _tiles(height: int, width: int, levels: int) -> list[Tile]:

@@ -6,11 +6,13 @@ Names from files go only into labels and text boxes. viser's Markdown and HTML w
 import contextlib
 import io
 import re
+import shutil
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
@@ -20,7 +22,7 @@ from scipy.spatial.transform import Rotation
 from gmapkit.atomic import PathLike
 from gmapkit.errors import InputError
 from gmapkit.mesh.face.units import UNITS
-from gmapkit.mesh.io import glb, read_mesh
+from gmapkit.mesh.io import glb, read_mesh, write_mesh
 from gmapkit.mesh.io.files import appearance, encoded
 from gmapkit.mesh.io.gltf import Gltf
 from gmapkit.mesh.mesh import Mesh
@@ -105,6 +107,17 @@ class Page:
         is_file = self._shown.document is not None and self._shown.document.suffix == ".glb"
         return gltf.to_bytes() if is_file or self._shown.colors is not None else None
 
+    def result(self, to: dict[str, Any]) -> tuple[str, bytes]:
+        """The edited file's name and contents: a zip file, if its materials lie beside it."""
+        mesh = self.session.mesh.with_vertices(self.session.edit(to)[0])
+        with TemporaryDirectory() as temporary:
+            folder = Path(temporary, f"{self._file_name.stem}_edited")
+            file = folder / (folder.name + self._file_name.suffix)
+            write_mesh(mesh, file)
+            if len(list(folder.iterdir())) > 1:
+                file = Path(shutil.make_archive(str(folder), "zip", folder))
+            return file.name, file.read_bytes()
+
     def _follow_controls(self) -> None:
         """Draw only the latest setting, however many arrive during one frame."""
         settled = True
@@ -123,12 +136,8 @@ class Page:
         self._edited.frame.position = (compare * APART / 2, 0, 0)
 
     def _download(self, event: Any) -> None:
-        name = self._file_name
-        mesh = self.session.mesh.with_vertices(self.session.edit(self.controls.attributes())[0])
-        data = encoded(mesh, name.suffix.lower())
-        event.client.send_file_download(
-            f"{name.stem}_edited{name.suffix}", data, save_immediately=True
-        )
+        name, data = self.result(self.controls.attributes())
+        event.client.send_file_download(name, data, save_immediately=True)
 
 
 class _Head:

@@ -1,9 +1,13 @@
+import io
 import shutil
+import zipfile
 from dataclasses import replace
 from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
+import trimesh
+from PIL import Image
 from support.offset_model import offset_model
 from support.toy_head import toy_head
 
@@ -63,6 +67,20 @@ def test_a_slider_edits_the_head_in_a_browser(page, tmp_path):
         download.value.save_as(tmp_path / "result.ply")
     moved = gmapkit.read_mesh(tmp_path / "result.ply").vertices - toy_head().face.vertices
     assert np.allclose(moved, toy_head().offsets[1] / 2, atol=1e-3)
+
+
+def test_a_download_opens_with_its_texture(page, tmp_path):
+    toy, file = toy_head(), tmp_path / "my.head.obj"
+    gmapkit.write_mesh(replace(toy.face, uv=np.zeros((7440, 2))), file)
+    file.write_text("mtllib a.mtl\nusemtl skin\n" + file.read_text())
+    (tmp_path / "a.mtl").write_text("newmtl skin\nmap_Kd a.png\n")
+    Image.new("RGB", (2, 2), (9, 99, 199)).save(tmp_path / "a.png")
+    with gmapkit.view(file, page.session.model, port=18_441) as textured:
+        name, data = textured.result({"expression": "smile"})
+    assert name == "my.head_edited.zip"
+    zipfile.ZipFile(io.BytesIO(data)).extractall(tmp_path / "out")
+    result = trimesh.load(tmp_path / "out" / "my.head_edited.obj")
+    assert result.visual.material.image.getpixel((0, 0)) == (9, 99, 199)
 
 
 def test_what_cannot_be_shown_is_refused():

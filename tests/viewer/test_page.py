@@ -71,7 +71,7 @@ def test_a_slider_edits_the_head_in_a_browser(page, tmp_path):
 
 def test_a_download_opens_with_its_texture(page, tmp_path):
     toy, file = toy_head(), tmp_path / "my.head.obj"
-    gmapkit.write_mesh(replace(toy.face, uv=np.zeros((7440, 2))), file)
+    gmapkit.write_mesh(toy.face.with_layout(np.zeros((7440, 2))), file)
     file.write_text("mtllib a.mtl\nusemtl skin\n" + file.read_text())
     (tmp_path / "a.mtl").write_text("newmtl skin\nmap_Kd a.png\n")
     Image.new("RGB", (2, 2), (9, 99, 199)).save(tmp_path / "a.png")

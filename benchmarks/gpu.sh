@@ -40,7 +40,7 @@ for tool in racecheck synccheck; do
     sanitize $tool "gradients_match_the_twin or large_layouts" tests/ops >"$site/$tool.log" 2>&1 &
     checks+=($!)
 done
-seq 0 15 | TORCHINDUCTOR_COMPILE_THREADS=1 xargs -P $((cores / 2 + 1)) -I CELL \
+seq 0 18 | TORCHINDUCTOR_COMPILE_THREADS=1 xargs -P $((cores / 2 + 1)) -I CELL \
     python benchmarks/ops/run.py --device cuda --cell CELL --rehearse >/dev/null || failed=1
 for check in "${checks[@]}"; do wait "$check" || failed=1; done
 (cd "$site" && tail -n 200 ./*.log >"$results/checks.log" && tail -n 2 ./*.log)

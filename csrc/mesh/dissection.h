@@ -35,8 +35,10 @@ private:
     std::vector<std::pair<int32_t, int32_t>> pending_;
 
     void add(int32_t begin, int32_t end) {
-        if (end - begin > kLeaf) pending_.emplace_back(begin, end);
-        else if (end > begin) blocks.push_back(begin);
+        if (end - begin > kLeaf)
+            pending_.emplace_back(begin, end);
+        else if (end > begin)
+            blocks.push_back(begin);
     }
 
     void mark(int32_t begin, int32_t end, int32_t level) {

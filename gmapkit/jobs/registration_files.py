@@ -18,6 +18,7 @@ from gmapkit.mesh.face.units import named_unit
 from gmapkit.mesh.io import SUFFIXES, read_mesh, write_mesh
 from gmapkit.mesh.io.batch import Batch, Outcome, Task, format_suffix, plan
 from gmapkit.mesh.io.colours import colours_at
+from gmapkit.mesh.io.files import read_bytes
 from gmapkit.mesh.mesh import Mesh
 from gmapkit.mesh.registration import PoorFit, Registration, read_landmarks, register
 from gmapkit.mesh.registration.template import prepare
@@ -159,8 +160,8 @@ class _Run:
         options = self.units, self.accept_poor, lead and lead.source
         digest = hashlib.sha256(repr(options).encode())
         digest.update(self.template.vertices.tobytes() + self.template.faces.tobytes())
-        with task.input.open("rb") as file:
-            return hashlib.file_digest(file, lambda: digest).hexdigest()[:32]
+        digest.update(read_bytes(task.input))
+        return digest.hexdigest()[:32]
 
 
 def _earlier_report(path: Path, source: str) -> dict[str, Any]:

@@ -45,6 +45,14 @@ def test_one_bad_scan_does_not_stop_a_folder(run):
     assert error_mm("fits/cloud.ply") < 1
 
 
+def test_a_scan_past_the_limit_is_refused_unread(run):
+    with Path("huge.ply").open("wb") as file:
+        file.truncate(1 << 40)  # sparse, and hours of reading
+    result = run("huge.ply --template template.obj -o fit.ply")
+    Path("huge.ply").unlink()
+    assert "huge.ply. It has 1,099,511,627,776 bytes; the limit" in result.stderr
+
+
 def test_a_poor_fit_is_shown_but_not_written(run):
     face = Mesh(true_face(), generator().faces)
     write_mesh(cropped(face, face.vertices[:, 1] > 55), "brow.ply")

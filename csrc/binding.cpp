@@ -120,31 +120,31 @@ void cover(py::handle uv, py::handle faces, py::handle triangles, int64_t height
     if (layout.items > 0) run(arguments, threads, &Kernels::cover, layout, out);
 }
 
-void check_halved(const Planes& fine, const Planes& coarse) {
-    require(coarse.count == fine.count && coarse.channels == fine.channels &&
-                coarse.height == std::max<int64_t>(fine.height / 2, 1) &&
-                coarse.width == std::max<int64_t>(fine.width / 2, 1),
-            "out", "has the wrong shape");
+// Whether `coarse` is `fine` halved once, or with `halvings` 0 of its size.
+bool is_level_of(const Planes& fine, const Planes& coarse, int halvings) {
+    return coarse.count == fine.count && coarse.channels == fine.channels &&
+           coarse.height == std::max<int64_t>(fine.height >> halvings, 1) &&
+           coarse.width == std::max<int64_t>(fine.width >> halvings, 1);
 }
 
-void halve(py::handle source, py::handle out, int threads) {
+void pack_level(py::handle source, bool repeat, py::handle out, int threads) {
     Arguments arguments(exchange());
-    const Planes from = arguments.planes(source, "source"), to = arguments.planes(out, "out");
-    check_halved(from, to);
+    const Planes from = arguments.planes(source, "source"), tile = arguments.planes(out, "out");
+    require(is_level_of(from, tile.inside(), 0) || is_level_of(from, tile.inside(), 1), "out",
+            "has the wrong shape");
     py::gil_scoped_release unlocked;
-    baseline::halve(from, to, std::max(threads, 1));
+    baseline::pack_level(from, tile, repeat, std::max(threads, 1));
 }
 
-void add_doubled(py::handle source, py::handle addend, py::handle out, int threads) {
+void unpack_level(py::handle source, py::handle coarser, bool repeat, py::handle out, int threads) {
     Arguments arguments(exchange());
-    const Planes from = arguments.planes(source, "source"), to = arguments.planes(out, "out");
-    const Planes added = arguments.planes(addend, "addend");
-    check_halved(to, from);
-    require(added.count == to.count && added.height == to.height && added.width == to.width &&
-                added.channels == to.channels,
-            "addend", "has the wrong shape");
+    const Planes tile = arguments.planes(source, "source"), to = arguments.planes(out, "out");
+    require(is_level_of(to, tile.inside(), 0), "out", "has the wrong shape");
+    const bool last = coarser.is_none();
+    const Planes coarse = last ? Planes{} : arguments.planes(coarser, "coarser");
+    require(last || is_level_of(to, coarse, 1), "coarser", "has the wrong shape");
     py::gil_scoped_release unlocked;
-    baseline::add_doubled(from, added, to, std::max(threads, 1));
+    baseline::unpack_level(last ? nullptr : &coarse, tile, to, repeat, std::max(threads, 1));
 }
 
 }  // namespace
@@ -160,8 +160,8 @@ PYBIND11_MODULE(_native, module) {
     module.def("scatter", blend<true>);
     module.def("slope", slope);
     module.def("cover", cover);
-    module.def("halve", halve);
-    module.def("add_doubled", add_doubled);
+    module.def("pack_level", pack_level);
+    module.def("unpack_level", unpack_level);
     module.attr("instruction_set") = cpu_backend().instruction_set;
     module.attr("threaded") = bool(GMAPKIT_THREADED);
 #ifdef GMAPKIT_CUDA_ARCHITECTURES

@@ -1,4 +1,4 @@
-// One step of a mip pyramid in float32, and its transpose. Memory bounds both, so they are compiled
+// One level of a mip atlas in float32, and its transpose. Memory bounds both, so they are compiled
 // for the baseline alone. gmapkit/ops/twins.py has their definitions.
 #pragma once
 
@@ -15,11 +15,19 @@ struct Planes {
     float* line(int64_t plane, int64_t y) const {
         return data + plane * plane_stride + y * line_stride;
     }
+
+    // All but the outermost ring of pixels.
+    Planes inside() const {
+        return {line(0, 1) + channels, count,      height - 2, width - 2, channels,
+                plane_stride,          line_stride};
+    }
 };
 
 namespace baseline {
-void halve(const Planes& fine, const Planes& out, int threads);
-void add_doubled(const Planes& coarse, const Planes& addend, const Planes& out, int threads);
+void pack_level(const Planes& source, const Planes& tile, bool repeat, int threads);
+// `coarse` is null at the last level.
+void unpack_level(const Planes* coarse, const Planes& tile, const Planes& out, bool repeat,
+                  int threads);
 }  // namespace baseline
 
 }  // namespace gmapkit

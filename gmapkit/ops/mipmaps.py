@@ -5,7 +5,6 @@ that repeats its border or wraps around. `pack` makes it, and `unpack` is the tr
 """
 
 import math
-from collections.abc import Iterator
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -28,9 +27,10 @@ class Tile(NamedTuple):
     width: int
     height: int
 
-    def inside(self, planes: Tensor, ring: int = 0) -> Tensor:
-        rows = planes.narrow(1, self.top - ring, self.height + 2 * ring)
-        return rows.narrow(2, self.left - ring, self.width + 2 * ring)
+    def with_ring(self, planes: Tensor) -> Tensor:
+        return planes.narrow(1, self.top - 1, self.height + 2).narrow(
+            2, self.left - 1, self.width + 2
+        )
 
 
 def sample_levels(
@@ -100,13 +100,6 @@ def _kernels(image: Tensor) -> ModuleType:
     return kernels_for(image) if native else twins
 
 
-def _ring(whole: Tensor, repeat: bool) -> Iterator[tuple[Tensor, Tensor]]:
-    """Each side of a tile's ring, and the line that it copies. The later two hold the corners."""
-    for axis, part in ((1, whole[:, :, 1:-1]), (2, whole)):
-        for side, line in ((0, -2 if repeat else 1), (-1, 1 if repeat else -2)):
-            yield part.select(axis, side), part.select(axis, line)
-
-
 def _new_atlas(image: Tensor, levels: int, *_: Any) -> Tensor:
     tiles = _tiles(int(image.shape[2]), int(image.shape[3]), levels)
     height = max(tile.top + tile.height for tile in tiles) + 1
@@ -117,15 +110,14 @@ def _new_atlas(image: Tensor, levels: int, *_: Any) -> Tensor:
 def _pack(image: Tensor, levels: int, repeat: bool) -> Tensor:
     atlas, (height, width) = _new_atlas(image, levels), image.shape[2:]
     planes, level = (_planes(each, is_channels_last(image)) for each in (atlas, image))
-    planes[:, :, width + 2 :] = planes[:, height + 2 :] = 0
-    for number, tile in enumerate(_tiles(height, width, levels)):
-        finer, level = level, tile.inside(planes)
-        if number:
-            _kernels(image).halve(finer, level, torch.get_num_threads())
-        else:
-            level.copy_(finer)
-        for side, line in _ring(tile.inside(planes, 1), repeat):
-            side.copy_(line)
+    level = level.contiguous()
+    tiles = _tiles(height, width, levels)
+    # The first halving fills its column's width.
+    planes[:, tiles[:2][-1].height + 2 :, width + 2 :] = planes[:, height + 2 :] = 0
+    for tile in tiles:
+        whole = tile.with_ring(planes)
+        _kernels(image).pack_level(level, repeat, whole, torch.get_num_threads())
+        level = whole[:, 1:-1, 1:-1]
     return atlas
 
 
@@ -139,18 +131,8 @@ def _unpack(atlas: Tensor, levels: int, repeat: bool, height: int, width: int) -
     planes = _planes(wide, channels_last).contiguous()
     for tile in reversed(_tiles(height, width, levels)):
         image = new_image(wide, atlas.shape[1], tile.height, tile.width, channels_last)
-        sums, whole = _planes(image, channels_last), tile.inside(planes, 1)
-        if coarser is None:
-            sums.copy_(tile.inside(planes))
-        else:
-            _kernels(wide).add_doubled(coarser, tile.inside(planes), sums, torch.get_num_threads())
-        first, last = (-1, 0) if repeat else (0, -1)
-        for line, side in ((first, 0), (last, -1)):
-            sums.select(1, line).add_(whole[:, side, 1:-1])
-            column, beside = sums.select(2, line), whole.select(2, side)
-            column.add_(beside[:, 1:-1])
-            column.select(1, first).add_(beside.select(1, 0))
-            column.select(1, last).add_(beside.select(1, -1))
+        sums, whole = _planes(image, channels_last), tile.with_ring(planes)
+        _kernels(wide).unpack_level(whole, coarser, repeat, sums, torch.get_num_threads())
         coarser = sums
     return image.to(atlas.dtype)
 

@@ -68,23 +68,41 @@ def cover(uv: Tensor, faces: Tensor, triangles: Tensor, *arguments: Any) -> None
         weights.copy_(taps.weights.view(weights.shape))
 
 
-def halve(source: Tensor, out: Tensor, threads: int) -> None:
-    """Both are (planes, height, width, channels)."""
-    sums, count = source.to(accumulator(source.dtype)), 1
-    for axis in (1, 2):
-        first, *others = _halving_taps(sums, axis)
-        sums, count = sum(others, first), count * (1 + len(others))
-    out.copy_(sums / count)
+def pack_level(source: Tensor, repeat: bool, out: Tensor, threads: int) -> None:
+    """Copies or halves (planes, height, width, channels) into a tile, and fills the tile's ring."""
+    inside = out[:, 1:-1, 1:-1]
+    if inside.shape == source.shape:
+        inside.copy_(source)
+    else:
+        sums, count = source.to(accumulator(source.dtype)), 1
+        for axis in (1, 2):
+            first, *others = _halving_taps(sums, axis)
+            sums, count = sum(others, first), count * (1 + len(others))
+        inside.copy_(sums / count)
+    for axis, part in ((1, out[:, :, 1:-1]), (2, out)):  # the second has the corners
+        for side, line in ((0, -2 if repeat else 1), (-1, 1 if repeat else -2)):
+            part.select(axis, side).copy_(part.select(axis, line))
 
 
-def add_doubled(source: Tensor, addend: Tensor, out: Tensor, threads: int) -> None:
-    """`addend` plus the transpose of `halve`."""
-    rows = _halving_taps(out.copy_(addend), 1)
-    widened = torch.zeros_like(rows[0])
-    for columns in (taps := _halving_taps(widened, 2)):
-        columns.add_(source, alpha=1 / (len(taps) * len(rows)))
-    for each in rows:
-        each.add_(widened)
+def unpack_level(
+    source: Tensor, coarser: Tensor | None, repeat: bool, out: Tensor, threads: int
+) -> None:
+    """The transposes of both: of copying into the tile `source`, plus of halving to `coarser`."""
+    out.copy_(source[:, 1:-1, 1:-1])
+    first, last = (-1, 0) if repeat else (0, -1)
+    for line, side in ((first, 0), (last, -1)):
+        out.select(1, line).add_(source[:, side, 1:-1])
+        column, beside = out.select(2, line), source.select(2, side)
+        column.add_(beside[:, 1:-1])
+        column.select(1, first).add_(beside.select(1, 0))
+        column.select(1, last).add_(beside.select(1, -1))
+    if coarser is not None:
+        rows = _halving_taps(out, 1)
+        widened = torch.zeros_like(rows[0])
+        for columns in (taps := _halving_taps(widened, 2)):
+            columns.add_(coarser, alpha=1 / (len(taps) * len(rows)))
+        for each in rows:
+            each.add_(widened)
 
 
 def _halving_taps(image: Tensor, axis: int) -> list[Tensor]:

@@ -100,15 +100,29 @@ def test_levels_and_their_gradients_match_pooling_and_grid_sample(
 @pytest.mark.parametrize("size", [*SIZES, (300, 401)])
 @pytest.mark.parametrize(("channels", "channels_last"), [(3, False), (3, True), (2, True), (0, 0)])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
-def test_narrower_floats_pack_as_float64_does(device, size, channels, channels_last, dtype):
+@pytest.mark.parametrize("repeat", [False, True])
+def test_narrower_floats_pack_as_float64_does(device, size, channels, channels_last, dtype, repeat):
     image = torch.randn(2, *size, channels, device=device).movedim(-1, 1).to(dtype)
     image, levels = image if channels_last else image.contiguous(), max(size).bit_length()
     ours, precise = (
-        with_gradients(lambda x: mipmaps.pack(x, levels, True), [each])
+        with_gradients(lambda x: mipmaps.pack(x, levels, repeat), [each])
         for each in (image, image.double())
     )
     tolerance = 8 * torch.finfo(dtype).eps
     assert_close(ours, precise, check_dtype=False, atol=tolerance, rtol=tolerance)
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("levels", [1, 2, 4])
+def test_an_atlas_of_any_view_is_zero_outside_its_tiles(device, size, levels):
+    image = torch.ones(2, 3, size[1], 2 * size[0], device=device)[..., ::2].mT
+    with pytest.MonkeyPatch.context() as patch:
+        allocate = mipmaps.new_image
+        patch.setattr(mipmaps, "new_image", lambda *shape: allocate(*shape).fill_(torch.nan))
+        atlas = mipmaps.pack(image, levels, False)
+    areas = [(max(size[0] >> k, 1) + 2) * (max(size[1] >> k, 1) + 2) for k in range(levels)]
+    assert atlas.count_nonzero() == 6 * sum(areas)
+    assert_close(atlas.sum().item(), 6.0 * sum(areas))
 
 
 @pytest.mark.parametrize("size", SIZES)

@@ -117,7 +117,8 @@ def _pack(image: Tensor, levels: int, repeat: bool) -> Tensor:
     for tile in tiles:
         whole = tile.with_ring(planes)
         _kernels(image).pack_level(level, repeat, whole, torch.get_num_threads())
-        level = whole[:, 1:-1, 1:-1]
+        if tile is not tiles[0]:  # the image itself is quicker to read than its fresh copy
+            level = whole[:, 1:-1, 1:-1]
     return atlas
 
 

@@ -120,7 +120,7 @@ void cover(py::handle uv, py::handle faces, py::handle triangles, int64_t height
     if (layout.items > 0) run(arguments, threads, &Kernels::cover, layout, out);
 }
 
-// Whether `coarse` is `fine` halved once, or with `halvings` 0 of its size.
+// Whether `coarse` has the shape of `fine` after that many halvings.
 bool is_level_of(const Planes& fine, const Planes& coarse, int halvings) {
     return coarse.count == fine.count && coarse.channels == fine.channels &&
            coarse.height == std::max<int64_t>(fine.height >> halvings, 1) &&

@@ -40,15 +40,15 @@ void halve_line(const Planes& fine, int64_t plane, int64_t y, float* __restrict 
     const int down = taps_of(fine.height), across = taps_of(fine.width);
     const float share = 1.0f / float(down * across);
     const int64_t numbers = fine.width * step;
-    const float* first = fine.line(plane, 2 * y);
-    if (down == 1) std::memcpy(sum, first, numbers * sizeof(float));
-    for (int tap = 1; tap < down; ++tap) {
-        const float* line = fine.line(plane, 2 * y + tap);
-        if (tap == 1) {
-            for (int64_t k = 0; k < numbers; ++k) sum[k] = first[k] + line[k];
-        } else {
-            for (int64_t k = 0; k < numbers; ++k) sum[k] += line[k];
-        }
+    const float* line = fine.line(plane, 2 * y);
+    const int64_t next = fine.line_stride;
+    if (down == 1) {
+        std::copy_n(line, numbers, sum);
+    } else if (down == 2) {
+        for (int64_t k = 0; k < numbers; ++k) sum[k] = line[k] + line[k + next];
+    } else {
+        for (int64_t k = 0; k < numbers; ++k)
+            sum[k] = line[k] + line[k + next] + line[k + 2 * next];
     }
     int64_t x = 0;
     // Three channels go as four, whose last the next pixel overwrites.

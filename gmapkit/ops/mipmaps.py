@@ -28,9 +28,8 @@ class Tile(NamedTuple):
     height: int
 
     def with_ring(self, planes: Tensor) -> Tensor:
-        return planes.narrow(1, self.top - 1, self.height + 2).narrow(
-            2, self.left - 1, self.width + 2
-        )
+        rows = planes.narrow(1, self.top - 1, self.height + 2)
+        return rows.narrow(2, self.left - 1, self.width + 2)
 
 
 def sample_levels(
@@ -112,8 +111,9 @@ def _pack(image: Tensor, levels: int, repeat: bool) -> Tensor:
     planes, level = (_planes(each, is_channels_last(image)) for each in (atlas, image))
     level = level.contiguous()
     tiles = _tiles(height, width, levels)
-    # The first halving fills its column's width.
-    planes[:, tiles[:2][-1].height + 2 :, width + 2 :] = planes[:, height + 2 :] = 0
+    # The first two tiles are as wide as their columns, so the gaps lie below them.
+    for tile in tiles[:2]:
+        planes[:, tile.top + tile.height + 1 :, tile.left - 1 : tile.left + tile.width + 1] = 0
     for tile in tiles:
         whole = tile.with_ring(planes)
         _kernels(image).pack_level(level, repeat, whole, torch.get_num_threads())
